@@ -1,0 +1,38 @@
+export RASA_TELEMETRY_ENABLED ?= false
+INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
+# These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
+ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli tests/real
+
+.PHONY: chat test lint
+
+chat: .venv/.chat
+	@.venv/bin/dialogx export --if-missing
+	@.venv/bin/dialogx chat
+
+lint: .venv/.test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test: lint .venv-rasa/.test
+	export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
+	.venv/bin/pytest && .venv-rasa/bin/pytest $(ALSO_BESIDE_RASA)
+
+.venv/bin/python:
+	python=$$(scripts/find-python 3.11 3.12 3.13 3.10) && "$$python" -m venv .venv
+
+.venv/.chat: pyproject.toml constraints.txt | .venv/bin/python
+	@echo "Installing dialogx into .venv; the first time takes a few minutes." >&2
+	@.venv/bin/python $(INSTALL) --editable '.[export]'
+	@touch $@
+
+.venv/.test: .venv/.chat
+	.venv/bin/python $(INSTALL) --editable '.[export,postgres,dev]'
+	@touch $@
+
+# uv resolves Rasa's pins in seconds; pip takes minutes.
+.venv-rasa/.test: .venv/.test
+	python=$$(scripts/find-python 3.10) && "$$python" -m venv .venv-rasa
+	.venv/bin/uv pip install --quiet --python .venv-rasa --editable '.[rasa,postgres]' pytest hypothesis
+	@touch $@
