@@ -1,0 +1,15 @@
+"""The one error that users see."""
+
+
+class DialogxError(Exception):
+    """Something the user can put right. The message names the cause and the fix."""
+
+
+class NotFoundError(DialogxError):
+    """No conversation or reply has that id."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,140 @@
+"""A bundle's manifest: what its files are, and how to use them."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import xxhash
+
+from dialogx.core.errors import DialogxError, first_line
+from dialogx.core.prompt import Layout
+from dialogx.core.settings import Settings
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+ENCODER, RELEVANCE, DECODER = "encoder", "relevance", "decoder"  # each file's name starts with one
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    size: int
+    window: int  # tokens
+    layer: int  # the hidden layer that is averaged: -1 is the last
+    query_prefix: str
+    passage_prefix: str
+
+
+@dataclass(frozen=True)
+class RelevanceSpec:
+    layers: int
+    size: int
+    attention_size: int
+
+
+@dataclass(frozen=True)
+class DecoderSpec:
+    family: str
+    layers: int
+    size: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    vocabulary: int
+    window: int  # tokens
+
+
+@dataclass(frozen=True)
+class Manifest:
+    precision: str
+    sources: dict[str, str]
+    encoder: EncoderSpec
+    relevance: RelevanceSpec
+    decoder: DecoderSpec
+    layout: Layout
+    defaults: Settings
+    files: dict[str, str]  # name -> checksum
+    fingerprint: str = ""  # of all the above but the sources and defaults
+
+    @property
+    def memory_fingerprint(self) -> str:
+        """Names what cached vectors depend on, so that a new decoder leaves them valid."""
+        return _digest({k: v for k, v in self.files.items() if not k.startswith(DECODER)}
+                       | asdict(self.encoder))  # fmt: skip
+
+
+def bundle_folder(model: str | os.PathLike[str] | None = None) -> Path:
+    """`model`, or else DIALOGX_MODEL, or else the place where `dialogx export` writes."""
+    chosen = model or os.environ.get("DIALOGX_MODEL")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_data_path("dialogx") / "model"
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    raw = {"format": FORMAT, **asdict(manifest)}
+    raw["fingerprint"] = _fingerprint(raw)
+    (folder / MANIFEST).write_text(json.dumps(raw, indent=2) + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not (folder / MANIFEST).is_file():
+        raise DialogxError(
+            f"There is no model bundle at {folder}. Run `dialogx export` to write the default "
+            "one, or point --model (or DIALOGX_MODEL) at a folder that `dialogx export` wrote."
+        )
+    try:
+        raw = json.loads((folder / MANIFEST).read_bytes())
+        if raw["format"] > FORMAT:
+            raise DialogxError(
+                f"The bundle at {folder} has format {raw['format']}, and this dialogx reads up "
+                f"to {FORMAT}. Upgrade dialogx, or export the model again."
+            )
+        if raw["fingerprint"] != _fingerprint(raw):
+            raise damaged(folder, f"{MANIFEST} does not match its fingerprint")
+        return Manifest(
+            precision=raw["precision"],
+            sources=raw["sources"],
+            encoder=EncoderSpec(**raw["encoder"]),
+            relevance=RelevanceSpec(**raw["relevance"]),
+            decoder=DecoderSpec(**raw["decoder"]),
+            layout=Layout(**raw["layout"]),
+            defaults=Settings().override(raw["defaults"]),
+            files=raw["files"],
+            fingerprint=raw["fingerprint"],
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(folder, f"{MANIFEST} cannot be read: {first_line(error)}") from error
+
+
+def verify_files(folder: Path, manifest: Manifest) -> None:
+    """A flipped bit in the weights would give wrong replies and no error, so check every byte."""
+    for name, expected in manifest.files.items():
+        try:
+            if checksum(folder / name) != expected:
+                raise damaged(folder, f"{name} does not match its checksum")
+        except OSError as error:
+            raise damaged(folder, f"{name}: {error.strerror}") from error
+
+
+def damaged(folder: Path, cause: str) -> DialogxError:
+    return DialogxError(
+        f"The bundle at {folder} is damaged ({cause}). Copy it again, or rewrite it with "
+        f"`dialogx export {folder}`."
+    )
+
+
+def checksum(path: Path) -> str:
+    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
+    with path.open("rb", buffering=0) as file:
+        while size := file.readinto(buffer):
+            digest.update(buffer[:size])
+    return digest.hexdigest()
+
+
+def _fingerprint(raw: dict[str, Any]) -> str:
+    return _digest({key: raw[key] for key in (ENCODER, RELEVANCE, DECODER, "layout", "files")})
+
+
+def _digest(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())

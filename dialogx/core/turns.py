@@ -1,0 +1,109 @@
+"""Messages, stored turns and replies, and the limits on them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from dialogx.core.errors import DialogxError
+
+ROLES = ("user", "assistant")
+MAX_TEXT_CHARS = 200_000
+MAX_NAME_CHARS = 255
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """What someone said. `time` is in UTC; `state` is the whole dialogue state after it."""
+
+    role: str
+    text: str
+    name: str | None = None
+    time: datetime | None = None
+    state: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn(Message):
+    """A stored message. Positions start at 1 in each conversation and have no gaps."""
+
+    position: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit(Turn):
+    """A turn and its relevance: `score` is the sum of `parts`.
+
+    `excerpt` is the text, or the passages of a long text that matter. `reason` says why a reply
+    used the turn: it was "relevant" (top-k), "recent" (last-m) or the "message" being answered.
+    """
+
+    score: float
+    parts: dict[str, float]
+    excerpt: str
+    reason: str = "relevant"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """The assistant's turn. `id` names it in the audit log; `context` is in time order."""
+
+    id: int
+    position: int
+    text: str
+    context: list[Hit]
+    state: dict[str, Any] = field(default_factory=dict)
+    timings_ms: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Chat:
+    """A whole conversation, as read from a file."""
+
+    id: str
+    messages: list[Message]
+
+
+def check_text(value: object, what: str = "message", limit: int = MAX_TEXT_CHARS) -> str:
+    """Return `value` if it is text that can be stored whole."""
+    if not isinstance(value, str):
+        raise DialogxError(f"The {what} must be a string, not {type(value).__name__}.")
+    if len(value) > limit:
+        raise DialogxError(
+            f"The {what} has {len(value):,} characters and the limit is {limit:,}. Shorten it."
+        )
+    if not value.strip():
+        raise DialogxError(f"The {what} is empty or blank. Give it some text.")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise DialogxError(
+            f"The {what} is not valid Unicode at character {error.start + 1}. Send it as UTF-8."
+        ) from None
+    return value
+
+
+def check_conversation(value: object) -> str:
+    return check_text(value, "conversation id", MAX_NAME_CHARS)
+
+
+def check_message(message: Message) -> Message:
+    check_text(message.text)
+    if message.role not in ROLES:
+        raise DialogxError(f"Unknown role {message.role!r}. Use 'user' or 'assistant'.")
+    if message.name is not None:
+        check_text(message.name, "speaker's name", MAX_NAME_CHARS)
+    if message.state is not None and not isinstance(message.state, dict):
+        raise DialogxError('A state must map slot names to values, like {"day": "sunday"}.')
+    return message
+
+
+def check_chat(chat: Chat) -> Chat:
+    check_conversation(chat.id)
+    if not chat.messages:
+        raise DialogxError("This chat has no messages. Remove it.")
+    for number, message in enumerate(chat.messages, 1):
+        try:
+            check_message(message)
+        except DialogxError as error:
+            raise DialogxError(f"Message {number}: {error}") from None
+    return chat
