@@ -1,0 +1,1 @@
+"""The SQL store: schema, migrations, history and audit queries."""

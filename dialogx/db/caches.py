@@ -1,0 +1,85 @@
+"""Stored vectors and GRU states. Each is valid only under the fingerprint that it carries."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection
+
+from dialogx.core.turns import Turn
+from dialogx.db.database import Database
+from dialogx.db.schema import TURN_COLUMNS, conversations, gru_states, to_turn, turns, vectors
+
+_READ = (
+    sa.select(*TURN_COLUMNS, vectors.c.data)
+    .outerjoin(
+        vectors,
+        (vectors.c.conversation_id == turns.c.conversation_id)
+        & (vectors.c.position == turns.c.position)
+        & (vectors.c.fingerprint == sa.bindparam("fingerprint")),
+    )
+    .where(turns.c.conversation_id == sa.bindparam("id"))
+    .where(turns.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
+    .order_by(turns.c.position)
+)
+
+
+class Cached(NamedTuple):
+    fingerprint: str
+    data: bytes
+
+
+class Caches:
+    def __init__(self, database: Database, fingerprint: str) -> None:
+        self._database, self.fingerprint = database, fingerprint
+
+    def read(self, conversation_id: int, first: int, last: int) -> list[tuple[Turn, bytes | None]]:
+        """The turns from `first` to `last`, each with its vectors if this model made them."""
+        given = {"id": conversation_id, "first": first, "last": last}
+        with self._database.read() as connection:
+            rows = connection.execute(_READ, given | {"fingerprint": self.fingerprint})
+            return [(to_turn(row), row.data) for row in rows]
+
+    def write(self, conversation_id: int, data: Mapping[int, bytes]) -> None:
+        with self._database.write() as connection:
+            if _lock(connection, conversation_id):
+                cached = {at: Cached(self.fingerprint, each) for at, each in data.items()}
+                put_vectors(connection, conversation_id, cached)
+
+    def read_state(self, conversation_id: int) -> tuple[int, bytes] | None:
+        """A position, and the GRU's state after that turn."""
+        query = sa.select(gru_states.c.position, gru_states.c.data).filter_by(
+            conversation_id=conversation_id, fingerprint=self.fingerprint
+        )
+        with self._database.read() as connection:
+            row = connection.execute(query).first()
+        return (row.position, row.data) if row else None
+
+    def write_state(self, conversation_id: int, position: int, data: bytes) -> None:
+        with self._database.write() as connection:
+            if _lock(connection, conversation_id):
+                cached = {position: Cached(self.fingerprint, data)}
+                _put(connection, gru_states, conversation_id, cached)
+
+
+def put_vectors(connection: Connection, conversation_id: int, data: Mapping[int, Cached]) -> None:
+    _put(connection, vectors, conversation_id, data)
+
+
+def _put(
+    connection: Connection, table: sa.Table, conversation_id: int, data: Mapping[int, Cached]
+) -> None:
+    statement = sa.text(
+        f"INSERT INTO {table.name} (conversation_id, position, fingerprint, data) "
+        "VALUES (:id, :position, :fingerprint, :data) "
+        f"ON CONFLICT ({', '.join(column.name for column in table.primary_key)}) DO UPDATE SET "
+        "position = excluded.position, fingerprint = excluded.fingerprint, data = excluded.data"
+    )
+    rows = [{"id": conversation_id, "position": at, **c._asdict()} for at, c in data.items()]
+    connection.execute(statement, rows)
+
+
+def _lock(connection: Connection, conversation_id: int) -> bool:
+    """False if the conversation has been erased meanwhile."""
+    query = sa.select(conversations.c.id).filter_by(id=conversation_id).with_for_update()
+    return connection.execute(query).first() is not None
