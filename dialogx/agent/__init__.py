@@ -1,0 +1,1 @@
+"""Serving: the Agent, relevance and decoding on ONNX Runtime."""

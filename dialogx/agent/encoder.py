@@ -1,0 +1,121 @@
+"""The BERT graph: a vector for each passage (equation 1) and a short code for each word."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dialogx.agent.runtime import open_session, open_tokenizer
+from dialogx.core.manifest import ENCODER, EncoderSpec
+from dialogx.core.prompt import GAP
+from dialogx.core.turns import Message
+from dialogx.core.words import PASSAGE_CHARS, passages, words
+
+# Raise this with any change to passages, words or pooling: stored vectors are then rebuilt.
+CACHE_VERSION = 1
+_BATCH_TOKENS = 256  # larger batches fall out of the processor's cache and run no faster
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A turn as relevance keeps it. Rounded as stored, so that a restart changes no score."""
+
+    vectors: np.ndarray  # [passages, size] float16
+    codes: list[np.ndarray]  # for each passage, [words, size / 8]: the signs of each word's vector
+
+    @property
+    def vector(self) -> np.ndarray:
+        """The paper's b_t."""
+        return self.vectors.mean(0, dtype=np.float32)
+
+    def to_bytes(self) -> bytes:
+        counts = np.array([len(self.codes), *map(len, self.codes)], "<u2")
+        return b"".join(a.tobytes() for a in (counts, self.vectors.astype("<f2"), *self.codes))
+
+    @classmethod
+    def from_bytes(cls, data: bytes, size: int) -> "Encoded":
+        count = int.from_bytes(data[:2], "little")
+        vectors = np.frombuffer(data, "<f2", count * size, 2 + 2 * count).reshape(count, size)
+        codes, start, width = [], 2 + 2 * count + vectors.nbytes, -(-size // 8)
+        for rows in np.frombuffer(data, "<u2", count, 2).tolist():
+            codes.append(np.frombuffer(data, np.uint8, rows * width, start).reshape(rows, width))
+            start += rows * width
+        return cls(vectors, codes)
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    vector: np.ndarray  # [size]
+    stems: list[str]
+    words: np.ndarray  # [len(stems), size], centred
+
+
+def spoken(passage: str, name: str | None) -> str:
+    """A passage as it is indexed: questions name the speaker, who seldom names themselves."""
+    return f"{name}: {passage}" if name else passage
+
+
+class Encoder:
+    def __init__(self, folder: Path, spec: EncoderSpec, device: str) -> None:
+        self.spec = spec
+        self._session = open_session(folder / f"{ENCODER}.onnx", device)
+        self._tokenizer = open_tokenizer(folder, ENCODER)
+        self._tokenizer.enable_truncation(spec.window)
+        # Token vectors share one large direction, which would make every two words look alike.
+        self._centre = np.load(folder / f"{ENCODER}.centre.npy")
+
+    def turns(self, messages: Sequence[Message]) -> list[Encoded]:
+        split = [[spoken(p, message.name) for p in passages(message.text)] for message in messages]
+        flat = [passage for each in split for passage in each]
+        results = iter(self._encode(self.spec.passage_prefix, flat))
+        encoded = []
+        for each in split:
+            vectors, codes = zip(*(next(results) for _ in each), strict=True)
+            encoded.append(Encoded(np.array(vectors, np.float16), list(codes)))
+        return encoded
+
+    def query(self, text: str) -> Query:
+        """A long message asks what it wants at its start or, more often, at its end."""
+        if len(text) > 2 * PASSAGE_CHARS:
+            text = text[: PASSAGE_CHARS // 2] + GAP + text[-PASSAGE_CHARS:]
+        prefix = self.spec.query_prefix
+        ((states, spans),) = self.token_states([prefix + text])
+        stems, vectors = self._word_vectors(prefix, text, states, spans)
+        return Query(text, states.mean(0), stems, vectors)
+
+    def token_states(self, texts: Sequence[str]) -> list[tuple[np.ndarray, list[tuple[int, int]]]]:
+        """One batch: for each text, its tokens' vectors [tokens, size] and character spans."""
+        encodings = [self._tokenizer.encode(text) for text in texts]
+        ids = np.zeros((len(texts), max(map(len, encodings))), np.int64)
+        mask = np.zeros_like(ids)
+        for row, encoding in enumerate(encodings):
+            ids[row, : len(encoding)], mask[row, : len(encoding)] = encoding.ids, 1
+        feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        (states,) = self._session.run(None, feed)
+        return [(states[row, : len(each)], each.offsets) for row, each in enumerate(encodings)]
+
+    def _encode(self, prefix: str, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each text's mean vector and word codes, run in batches of like length."""
+        lengths = [len(self._tokenizer.encode(prefix + text)) for text in texts]
+        order = sorted(range(len(texts)), key=lengths.__getitem__)
+        results = {}
+        while order:
+            batch = [order.pop() for _ in order[: max(_BATCH_TOKENS // lengths[order[-1]], 1)]]
+            outputs = self.token_states([prefix + texts[index] for index in batch])
+            for index, (states, spans) in zip(batch, outputs, strict=True):
+                _, vectors = self._word_vectors(prefix, texts[index], states, spans)
+                results[index] = states.mean(0), np.packbits(vectors > 0, axis=1)
+        return [results[index] for index in range(len(texts))]
+
+    def _word_vectors(
+        self, prefix: str, text: str, states: np.ndarray, spans: list[tuple[int, int]]
+    ) -> tuple[list[str], np.ndarray]:
+        """Each content word's stem, and the sum of its tokens' centred vectors."""
+        found = words(text)
+        starts, ends = np.array(spans).T - len(prefix)
+        places = np.array([word[1:] for word in found], np.int64).reshape(-1, 2)
+        inside = (starts < places[:, 1:]) & (ends > places[:, :1])  # [words, tokens]
+        vectors = np.einsum("wt,td->wd", inside.astype(np.float32), states - self._centre)
+        return [word.stem for word in found], vectors

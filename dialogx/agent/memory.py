@@ -1,0 +1,82 @@
+"""One conversation's turns, indexed in memory so that a new turn adds only its own cost."""
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from dialogx.agent.encoder import Encoded, spoken
+from dialogx.agent.relevance import Relevance
+from dialogx.core.turns import Turn
+from dialogx.core.words import asking_share, passages, stems
+
+
+class Column:
+    """An array that grows at its end in constant time."""
+
+    def __init__(self, dtype: type, *shape: int) -> None:
+        self._store: np.ndarray = np.empty((0, *shape), dtype)
+        self.values = self._store
+
+    def extend(self, rows: Sequence[float] | np.ndarray) -> None:
+        used, needed = len(self.values), len(self.values) + len(rows)
+        if needed > len(self._store):
+            self._store = np.empty((needed * 3 // 2, *self._store.shape[1:]), self._store.dtype)
+            self._store[:used] = self.values
+        self._store[used:needed] = rows
+        self.values = self._store[:needed]
+
+
+class Memory:
+    """Most turns are one passage. A long turn is several, and each is scored on its own."""
+
+    def __init__(self, relevance: Relevance) -> None:
+        self._relevance = relevance
+        self.state, self.state_position = relevance.start, 0  # the GRU's, after that turn
+        self.speakers: dict[tuple[str, str | None], int] = {}  # (role, name) -> its number
+        # By turn:
+        self.turns: list[Turn] = []
+        self.starts = Column(np.intp)  # the index of its first passage
+        self.keys = Column(np.float32, relevance.spec.attention_size)
+        # By passage:
+        self.owners = Column(np.intp)  # the index of its turn
+        self.speaker = Column(np.intp)
+        self.directions = Column(np.float32, relevance.spec.size)  # vectors of length 1
+        self.codes: list[np.ndarray] = []
+        self.lengths = Column(np.float32)  # in content words
+        self.asking = Column(np.float32)
+        # By stem: passage index, count, passage index, count, ...
+        self.postings: dict[str, array[int]] = {}
+
+    def extend(self, turns: Sequence[Turn], encoded: Sequence[Encoded]) -> None:
+        seen = max(self.state_position - len(self.turns), 0)
+        vectors = np.array([each.vector for each in encoded])
+        self.state, keys = self._relevance.advance(self.state, vectors, seen)
+        self.keys.extend(keys)
+        directions = np.concatenate([each.vectors for each in encoded], dtype=np.float32)
+        self.directions.extend(directions / np.linalg.norm(directions, axis=1, keepdims=True))
+
+        starts, owners, speakers, lengths, asking = [], [], [], [], []
+        for turn, each in zip(turns, encoded, strict=True):
+            starts.append(len(self.codes))
+            speaker = self.speakers.setdefault((turn.role, turn.name), len(self.speakers))
+            for passage, codes in zip(passages(turn.text), each.codes, strict=True):
+                found = stems(spoken(passage, turn.name))
+                for stem, count in Counter(found).items():
+                    self.postings.setdefault(stem, array("i")).extend((len(self.codes), count))
+                self.codes.append(codes)
+                owners.append(len(self.turns))
+                speakers.append(speaker)
+                lengths.append(len(found))
+                asking.append(asking_share(passage))
+            self.turns.append(turn)
+        self.starts.extend(starts)
+        self.owners.extend(owners)
+        self.speaker.extend(speakers)
+        self.lengths.extend(lengths)
+        self.asking.extend(asking)
+        self.state_position = max(self.state_position, len(self.turns))
+
+    def energies(self, vector: np.ndarray) -> np.ndarray:
+        return self._relevance.energies(self.state, vector, self.keys.values)

@@ -1,0 +1,37 @@
+"""The GRU graph: the paper's prediction of the next turn, and its attention over earlier ones."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dialogx.agent.runtime import open_session
+from dialogx.core.manifest import RELEVANCE, RelevanceSpec
+
+
+class Relevance:
+    def __init__(self, folder: Path, spec: RelevanceSpec, device: str) -> None:
+        self.spec = spec
+        self._session = open_session(folder / f"{RELEVANCE}.onnx", device)
+        self.start = np.zeros((spec.layers, 1, spec.size), np.float32)
+
+    def advance(self, state: np.ndarray, vectors: np.ndarray, seen: int = 0) -> list[np.ndarray]:
+        """The state after `vectors` [turns, size], and their keys [turns, attention_size].
+
+        `state` already covers the first `seen` of them.
+        """
+        unread = seen < len(vectors)  # the GRU operator needs at least one step
+        keys = np.zeros((1, self.spec.attention_size), np.float32)
+        new_state, new_keys = self._run(
+            ["new_state", "new_keys"], state, vectors, keys, min(seen, len(vectors) - 1)
+        )
+        return [new_state if unread else state, new_keys[0]]
+
+    def energies(self, state: np.ndarray, vector: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Each earlier turn's attention energy if `vector` came next. Their softmax is alpha."""
+        return self._run(["energies"], state, vector[None], keys, 0)[0][0]
+
+    def _run(
+        self, outputs: list[str], state: np.ndarray, turns: np.ndarray, keys: np.ndarray, seen: int
+    ) -> list[np.ndarray]:
+        feed = {"vectors": turns[None], "seen": np.array([seen], np.int64)}
+        return self._session.run(outputs, feed | {"state": state, "keys": keys[None]})

@@ -1,0 +1,120 @@
+"""The one search loop. Greedy search is one beam; sampling is one beam with noise."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dialogx.core.settings import Settings
+
+SAMPLING_TOP_K = 50
+
+
+class Steps(Protocol):
+    """A model that gives its k likeliest next tokens: log-probabilities and ids, [rows, k]."""
+
+    def first(self, k: int) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def step(
+        self, parents: Sequence[int], tokens: Sequence[int], k: int
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class Hypothesis(NamedTuple):
+    score: float
+    tokens: tuple[int, ...]
+    parent: int = 0
+
+
+class Rules:
+    """Which tokens may not come next."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        stop: Collection[int],
+        prompt: Sequence[int] = (),
+        never_first: Collection[int] = (),
+    ) -> None:
+        self.stop = frozenset(stop)
+        self._min_tokens, self._n = settings.min_tokens, settings.no_repeat
+        self._never_first = frozenset(never_first)
+        # A run that the prompt repeats may be repeated as often: 1,000,000 must be copied whole.
+        self._allowance = _runs(prompt, self._n)
+
+    def banned(self, tokens: tuple[int, ...]) -> frozenset[int]:
+        banned = self.stop if len(tokens) < self._min_tokens else frozenset()
+        if not tokens:
+            return banned | self._never_first
+        tail = tokens[len(tokens) - self._n + 1 :]
+        return banned | {
+            run[-1]
+            for run, count in _runs(tokens, self._n).items()
+            if run[:-1] == tail and count >= self._allowance[run]
+        }
+
+
+def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
+    """Yield the reply's tokens, each as soon as no surviving hypothesis disagrees about it.
+
+    Beams end and are ranked as in transformers' `generate`, whose tokens this reproduces.
+    """
+    beams, penalty = settings.beams, settings.length_penalty
+    random = np.random.default_rng(settings.seed)
+    width = SAMPLING_TOP_K if settings.temperature else beams + len(rules.stop)
+    live = [Hypothesis(0.0, ())]
+    ended: list[Hypothesis] = []
+    sent = 0
+    for length in range(1, settings.max_tokens + 1):
+        banned = [rules.banned(each.tokens) for each in live]
+        k = width + max(map(len, banned))
+        if length == 1:
+            scores, ids = model.first(k)
+        else:
+            scores, ids = model.step([h.parent for h in live], [h.tokens[-1] for h in live], k)
+        candidates = []
+        for row, parent in enumerate(live):
+            pairs = zip(scores[row].tolist(), ids[row].tolist(), strict=True)
+            allowed = [pair for pair in pairs if pair[1] not in banned[row]][:width]
+            candidates += [(parent.score + score, row, token) for score, token in allowed]
+        order = np.array([candidate[0] for candidate in candidates])
+        if settings.temperature:  # the highest score after Gumbel noise is a draw from the softmax
+            order += settings.temperature * random.gumbel(size=len(order))
+
+        parents, live = live, []
+        for rank, index in enumerate(np.argsort(-order, kind="stable").tolist()):
+            score, row, token = candidates[index]
+            stops = token in rules.stop
+            tokens = parents[row].tokens + (() if stops else (token,))
+            if not stops and length < settings.max_tokens:
+                live.append(Hypothesis(score, tokens, row))
+            elif rank < beams:
+                ended.append(Hypothesis(score / length**penalty, tokens))
+            if len(live) == beams:
+                break
+        ended = sorted(ended, key=lambda each: -each.score)[:beams]
+        if not live or (ended and _decided(live[0].score, length, ended, settings)):
+            break
+        settled = _common_start([each.tokens for each in live + ended[:1]])
+        yield from settled[sent:]
+        sent = len(settled)
+    yield from (ended or parents)[0].tokens[sent:]
+
+
+def _decided(best_live: float, length: int, ended: list[Hypothesis], settings: Settings) -> bool:
+    if settings.beams == 1:
+        return True
+    now, at_most = (best_live / n**settings.length_penalty for n in (length, settings.max_tokens))
+    cannot_win = max(now, at_most) <= ended[0].score
+    return cannot_win or (len(ended) == settings.beams and now <= ended[-1].score)
+
+
+def _common_start(rows: list[tuple[int, ...]]) -> list[int]:
+    agreed = takewhile(lambda column: len(set(column)) == 1, zip(*rows, strict=False))
+    return [column[0] for column in agreed]
+
+
+def _runs(tokens: Sequence[int], n: int) -> Counter[tuple[int, ...]]:
+    return Counter(zip(*(tokens[start:] for start in range(n)), strict=False))

@@ -1,0 +1,76 @@
+"""From a prompt to the reply's text, piece by piece."""
+
+import re
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dialogx.agent.decoder import Decoder
+from dialogx.agent.runtime import open_tokenizer
+from dialogx.agent.search import Rules, search
+from dialogx.core.manifest import DECODER, Manifest
+from dialogx.core.prompt import Prompt, PromptBuilder
+from dialogx.core.settings import Settings
+from dialogx.core.turns import Hit, Turn
+
+_MOST_ROOM = 256  # cache rows set aside for a reply; a longer one grows the cache
+_OPENING = 8  # tokens; replies that share this many at the start count as the same reply
+# Three letters before a full stop rule out "Dr.", "e.g." and "1.".
+_SENTENCE_END = re.compile(r"(?:[^\W\dA-Z_]{3}\.|[!?。！？])[\"'”’)]*$")
+
+
+class Writer:
+    def __init__(self, folder: Path, manifest: Manifest, device: str) -> None:
+        self._window = manifest.decoder.window
+        self._tokenizer = open_tokenizer(folder, DECODER)
+        self._prompts = PromptBuilder(manifest.layout, self._tokenizer)
+        self._blank = np.load(folder / f"{DECODER}.blank.npy").tolist()
+        self._decoder = Decoder(folder, manifest.decoder, device)
+
+    def check(self, settings: Settings) -> None:
+        self._prompts.check(settings.persona, self._window - settings.max_tokens)
+
+    def prompt(self, context: Sequence[Hit], settings: Settings) -> Prompt:
+        return self._prompts.build(context, settings.persona, self._window - settings.max_tokens)
+
+    def write(
+        self, prompt: Prompt, settings: Settings, latest: Sequence[Turn] = ()
+    ) -> Generator[str, None, str]:
+        """Yield the reply with no space at either end, and return how it ended.
+
+        `latest` holds the last few turns, so that a model stuck on one reply can be moved on.
+        """
+        stop = self._prompts.control.values()
+        never_first = {*stop, *self._blank, *self._worn_opening(prompt, latest)}
+        rules = Rules(settings, stop, prompt.tokens, never_first)
+        room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
+        tree = self._decoder.start(prompt.tokens, room, prompt.shared)
+        enough = max(settings.min_tokens, settings.max_tokens // 2)
+        tokens: list[int] = []
+        sent = text = ""
+        for token in search(tree, settings, rules):
+            tokens.append(token)
+            text = self._tokenizer.decode(tokens).lstrip()
+            if (
+                settings.whole_sentences
+                and len(tokens) > enough
+                and text[len(sent) :][:1].isspace()
+                and _SENTENCE_END.search(sent)
+            ):
+                return "sentence"
+            # Hold back trailing space, and a character whose other bytes are still to come.
+            if piece := text.rstrip("\ufffd").rstrip()[len(sent) :]:
+                sent += piece
+                yield piece
+        if not sent:
+            yield text.strip() or "…"
+        return "length" if len(tokens) == settings.max_tokens else "stop"
+
+    def _worn_opening(self, prompt: Prompt, latest: Sequence[Turn]) -> list[int]:
+        """The first token of the last two replies, if they began alike for other messages."""
+        if any(turn.text == prompt.context[-1].text for turn in latest):
+            return []
+        texts = [turn.text[:400] for turn in latest if turn.role == "assistant"][-2:]
+        starts = [self._tokenizer.encode(t, add_special_tokens=False).ids[:_OPENING] for t in texts]
+        return starts[0][:1] if len(starts) == 2 and starts[0] == starts[1] else []
