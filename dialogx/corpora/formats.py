@@ -1,0 +1,96 @@
+"""One record of each known format, as a Chat."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import xxhash
+
+from dialogx.core.errors import DialogxError
+from dialogx.core.turns import ROLES, Chat, Message
+from dialogx.corpora.times import parse_time
+
+END_OF_UTTERANCE = "__eou__"
+_ROLE_SPELLINGS = {"human": "user", "customer": "user", "bot": "assistant", "ai": "assistant"}
+
+
+def records_of(document: Any) -> list[Any]:
+    """The records of a file that is one JSON value."""
+    if isinstance(document, list):
+        return document
+    if document and all(isinstance(each, dict) for each in document.values()):  # id -> record
+        return [{"id": key, **value} for key, value in document.items()]
+    return [document]
+
+
+def to_chat(record: Any, source: str) -> Chat | None:
+    """`source` begins the ids of chats that have none. None if the format is unknown."""
+    if isinstance(record, str):
+        is_dailydialog = END_OF_UTTERANCE in record
+        return _alternating(source, record.split(END_OF_UTTERANCE)) if is_dailydialog else None
+    record = _lower_keys(record)
+    if "messages" in record:
+        return _native(record)
+    if "conversation" in record:
+        return _locomo(record)
+    if "dialogue" in record:  # PersonaChat
+        texts = (text for pair in record["dialogue"] for text in pair)
+        return _alternating(source, (text for text in texts if text != "__SILENCE__"))
+    if "content" in record and isinstance(record["content"], list):  # Topical-Chat
+        chat = _alternating(source, (turn["message"] for turn in record["content"]))
+        return Chat(record["id"], chat.messages)
+    return None
+
+
+def locomo_turns(record: Any) -> list[tuple[Any, datetime | None]]:
+    """A LoCoMo chat's turns in order, each with the time of its session."""
+    chat = record["conversation"]
+    numbers = sorted(int(key[8:]) for key in chat if re.fullmatch(r"session_\d+", key))
+    times = {number: parse_time(chat.get(f"session_{number}_date_time")) for number in numbers}
+    return [(turn, times[number]) for number in numbers for turn in chat[f"session_{number}"]]
+
+
+def _native(record: Any) -> Chat:
+    messages = []
+    for number, raw in enumerate(map(_lower_keys, record["messages"]), 1):
+        role = str(raw["role"]).strip().lower()
+        try:
+            time = parse_time(raw.get("time"))
+        except DialogxError as error:
+            raise DialogxError(f"Message {number}: {error}") from error
+        messages.append(
+            Message(
+                role=_ROLE_SPELLINGS.get(role, role),
+                text=raw["content"],
+                name=raw.get("name") or None,
+                time=time,
+                state=raw.get("state"),
+            )
+        )
+    chat_id = record["id"]
+    return Chat(str(chat_id) if type(chat_id) is int else chat_id, messages)
+
+
+def _locomo(record: Any) -> Chat:
+    messages = [
+        Message(
+            role="user" if turn["speaker"] == record["conversation"]["speaker_a"] else "assistant",
+            text=f"{turn['text']} {turn.get('blip_caption', '')}".strip(),
+            name=turn["speaker"],
+            time=time,
+        )
+        for turn, time in locomo_turns(record)
+    ]
+    return Chat(record["sample_id"], messages)
+
+
+def _alternating(source: str, texts: Iterable[str]) -> Chat:
+    """Named by its contents, so that two files never mix and a repeated import adds nothing."""
+    kept = [text.strip() for text in texts if text.strip()]
+    messages = [Message(role=ROLES[index % 2], text=text) for index, text in enumerate(kept)]
+    return Chat(f"{source}-{xxhash.xxh3_64_hexdigest(ascii(kept).encode())}", messages)
+
+
+def _lower_keys(record: Any) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in record.items()}
