@@ -1,0 +1,86 @@
+"""The paper's dialogue encoder (section 3.1), and its weights on disk."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from dialogx.core.errors import DialogxError, first_line
+from dialogx.core.manifest import EncoderSpec, RelevanceSpec
+
+WEIGHTS = "relevance.safetensors"
+SHIPPED = Path(__file__).parent / "weights"
+
+
+class RelevanceEncoder(nn.Module):
+    def __init__(self, spec: RelevanceSpec, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.spec, size = spec, spec.size
+        self.gru = nn.GRU(size, size, spec.layers, batch_first=True, dropout=dropout)
+        self.hidden = nn.Linear(size, size)
+        self.predict = nn.Linear(size, size)
+        self.key = nn.Linear(size, spec.attention_size)
+        self.query = nn.Linear(size, spec.attention_size, bias=False)
+        self.energy = nn.Linear(spec.attention_size, 1, bias=False)
+
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """From b_1..b_T [batch, T, size]: each b'_{t+1}, and attention energies [batch, t, i]."""
+        contextual, _ = self.gru(vectors)  # equation 2
+        predictions = self.predict(nn.functional.gelu(self.hidden(contextual)))
+        mixed = self.query(predictions)[:, :, None] + self.key(vectors)[:, None]
+        energies = self.energy(mixed.tanh()).squeeze(-1)
+        future = torch.ones_like(energies[0], dtype=torch.bool).triu(1)
+        return predictions, energies.masked_fill(future, -torch.inf)
+
+
+def encoder_identity(bert: nn.Module) -> str:
+    """Names a BERT by its weights, so a copy in a folder is the same and a fine-tune is not."""
+    digest = xxhash.xxh3_64()
+    for _, parameter in sorted(bert.named_parameters(), key=lambda item: item[0]):
+        digest.update(parameter.detach().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def save_relevance(
+    model: RelevanceEncoder, folder: Path, source: str, identity: str, encoder: EncoderSpec
+) -> None:
+    """Write the weights in fp16, with a record of the encoder whose vectors they were fitted to."""
+    about = {"spec": asdict(model.spec), "source": source, "identity": identity}
+    tensors = {name: value.detach().half().cpu() for name, value in model.state_dict().items()}
+    partial = folder / f"{WEIGHTS}.partial"
+    partial.write_bytes(
+        save(tensors, {"dialogx": json.dumps(about | {"encoder": asdict(encoder)})})
+    )
+    partial.replace(folder / WEIGHTS)
+
+
+def load_relevance(
+    checkpoint: Path | None, source: str, identity: str
+) -> tuple[RelevanceEncoder, EncoderSpec]:
+    """The checkpoint's weights, or else the shipped ones, if they were trained on this encoder."""
+    path = (checkpoint or SHIPPED) / WEIGHTS
+    fix = (
+        f"Train them with `dialogx train relevance --encoder {source} --train FILE --valid FILE "
+        f"--out DIR`, then run `dialogx export --encoder {source} --checkpoint DIR`."
+    )
+    try:
+        with safe_open(path, "pt") as file:
+            about = json.loads(file.metadata()["dialogx"])
+            model = RelevanceEncoder(RelevanceSpec(**about["spec"]))
+            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise DialogxError(
+            f"{path} holds no relevance weights ({first_line(error)}). {fix}"
+        ) from error
+    if about["identity"] != identity:
+        raise DialogxError(
+            f"There are no trained relevance weights for the encoder {source!r}: "
+            f"{f'those in {checkpoint}' if checkpoint else 'the shipped ones'} are for "
+            f"{about['source']!r}. {fix}"
+        )
+    return model.eval(), EncoderSpec(**about["encoder"])
