@@ -1,0 +1,1 @@
+"""Pretrained models to a verified bundle of ONNX graphs."""

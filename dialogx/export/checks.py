@@ -1,0 +1,78 @@
+"""Each exported graph against PyTorch, run through the same code that serves it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from dialogx.agent.decoder import Decoder
+from dialogx.agent.encoder import Encoder
+from dialogx.agent.relevance import Relevance
+from dialogx.export.encoder import reference_states
+from dialogx.export.samples import CHECK, sample_texts
+from dialogx.models.relevance import RelevanceEncoder
+
+_STEPS = 8  # tokens of each sample that are decoded one at a time, through the cache
+
+
+@dataclass(frozen=True)
+class Check:
+    graph: str
+    measure: str
+    value: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.value <= self.limit)  # false for NaN
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.passed else "FAILED"
+        return f"{verdict:6} {self.graph:9} {self.measure}: {self.value:.2g} (limit {self.limit:g})"
+
+
+def check_encoder(encoder: Encoder, bert: Any, tokenizer: Any, int8: bool) -> list[Check]:
+    texts = [encoder.spec.passage_prefix + text for text in sample_texts(CHECK)[:48]]
+    expected = np.array([s.mean(0) for s in reference_states(bert, tokenizer, encoder.spec, texts)])
+    actual = np.array([states.mean(0) for states, _ in encoder.token_states(texts)])
+    # Against the spread between texts: by plain cosine, all of a BERT's vectors look alike.
+    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected - expected.mean(0))
+    return [Check("encoder", "error relative to the spread", float(error), 0.2 if int8 else 1e-3)]
+
+
+@torch.inference_mode()
+def check_relevance(
+    relevance: Relevance, model: RelevanceEncoder, vectors: np.ndarray
+) -> list[Check]:
+    expected = model(torch.from_numpy(vectors)[None])[1][0].numpy()
+    state, keys = relevance.advance(relevance.start, vectors[:1])
+    errors = []
+    for turn in range(1, len(vectors)):
+        energies = relevance.energies(state, vectors[turn], keys)
+        errors.append(np.abs(energies - expected[turn, :turn]).max())
+        state, key = relevance.advance(state, vectors[turn : turn + 1])
+        keys = np.vstack([keys, key])
+    return [Check("relevance", "largest error in attention", float(np.max(errors)), 1e-3)]
+
+
+@torch.inference_mode()
+def check_decoder(
+    decoder: Decoder, model: Any, sequences: list[list[int]], int8: bool
+) -> list[Check]:
+    losses, divergences = [], []
+    for tokens in sequences:
+        logits = model(torch.tensor([tokens[:-1]]), use_cache=False).logits[0]
+        expected = logits.log_softmax(-1).numpy()
+        tree, prompt = decoder.start(tokens, room=0), tokens[: -1 - _STEPS]
+        runs = [tree.feed(prompt, keep=len(prompt), full=True)]
+        runs += [tree.feed([token], keep=1, full=True) for token in tokens[len(prompt) : -1]]
+        gap = expected - np.concatenate([scores for _, _, scores in runs])
+        losses.append(gap[np.arange(len(gap)), tokens[1:]])
+        divergences.append((np.exp(expected) * gap).sum(1))
+    rise = 100 * np.expm1(np.concatenate(losses).mean())
+    divergence = np.abs(np.concatenate(divergences)).mean()
+    return [
+        Check("decoder", "rise in perplexity, percent", float(rise), 1 if int8 else 0.01),
+        Check("decoder", "KL divergence, nats a token", float(divergence), 0.02 if int8 else 1e-4),
+    ]

@@ -1,0 +1,70 @@
+"""The BERT graph: exported by Optimum, fused by ONNX Runtime's optimiser, then quantised."""
+
+import copy
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import helper, numpy_helper
+from onnxruntime.transformers.fusion_options import FusionOptions
+from onnxruntime.transformers.optimizer import optimize_model
+from optimum.exporters.onnx import export
+from optimum.exporters.onnx.model_configs import BertOnnxConfig
+
+from dialogx.core.manifest import ENCODER, EncoderSpec
+from dialogx.export.graph import quantise, save
+from dialogx.export.samples import CALIBRATION, sample_texts
+from dialogx.export.tokenizer import save_tokenizer
+
+
+def export_encoder(bert: Any, tokenizer: Any, spec: EncoderSpec, folder: Path, int8: bool) -> None:
+    save_tokenizer(tokenizer, folder, ENCODER)
+    texts = [spec.passage_prefix + text for text in sample_texts(CALIBRATION)]
+    centre = np.concatenate(reference_states(bert, tokenizer, spec, texts)).mean(0)
+    np.save(folder / f"{ENCODER}.centre.npy", centre)
+
+    bert = copy.deepcopy(bert)
+    del bert.encoder.layer[len(bert.encoder.layer) + 1 + spec.layer :]
+    logging.getLogger("optimum").setLevel(logging.ERROR)
+    options = FusionOptions("bert")
+    options.use_multi_head_attention = True  # keeps the projections outside, to be quantised
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracer's remarks; the export is checked afterwards
+        traced = Path(scratch) / "traced.onnx"
+        export(bert, BertOnnxConfig(bert.config, task="feature-extraction"), traced, opset=17)
+        model = optimize_model(str(traced), "bert", optimization_options=options, opt_level=0)
+    model.topological_sort(is_deterministic=True)
+    if int8:
+        _quantise_products(model.model.graph)
+    save(model.model, folder / f"{ENCODER}.onnx")
+
+
+@torch.inference_mode()
+def reference_states(
+    bert: Any, tokenizer: Any, spec: EncoderSpec, texts: list[str]
+) -> list[np.ndarray]:
+    """Each text's token vectors [tokens, size], from PyTorch."""
+    batch = tokenizer(
+        texts, padding=True, truncation=True, max_length=spec.window, return_tensors="pt"
+    )
+    states = bert(**batch, output_hidden_states=True).hidden_states[spec.layer]
+    return [
+        row[mask.bool()].numpy() for row, mask in zip(states, batch.attention_mask, strict=True)
+    ]
+
+
+def _quantise_products(graph: Any) -> None:
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "MatMul" and node.input[1] in weights:
+            weight = weights[node.input[1]]
+            arrays, attributes = quantise(numpy_helper.to_array(weight).T)
+            names = [f"{weight.name}_levels", f"{weight.name}_scales"]
+            graph.initializer.remove(weight)
+            graph.initializer.extend(map(numpy_helper.from_array, arrays, names))
+            inputs = [node.input[0], *names]
+            node.CopyFrom(helper.make_node("MatMulNBits", inputs, node.output, **attributes))

@@ -1,0 +1,99 @@
+"""Tiny models with random weights, taken through the real training and export code."""
+
+import json
+from pathlib import Path
+
+import torch
+import transformers
+from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
+
+from dialogx.export import samples
+from dialogx.export.bundle import export_bundle
+from dialogx.training.loop import Schedule
+from dialogx.training.relevance import train_relevance
+
+DIALOGUES = Path(samples.__file__).with_name("dialogues.jsonl")
+TEXTS = [
+    m["content"]
+    for line in DIALOGUES.read_text("utf-8").splitlines()
+    for m in json.loads(line)["messages"]
+]
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+
+
+def make_bert(folder, seed=0):
+    pieces = BertWordPieceTokenizer()
+    pieces.train_from_iterator(TEXTS, vocab_size=800, show_progress=False)
+    folder.mkdir(parents=True)
+    # The trainer numbers its pieces differently each time.
+    vocabulary = sorted(pieces.get_vocab(), key=lambda piece: (piece != "[PAD]", piece))
+    (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
+    transformers.BertTokenizerFast(str(folder / "vocab.txt")).save_pretrained(folder)
+    torch.manual_seed(seed)
+    config = transformers.BertConfig(
+        len(vocabulary), 64, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64
+    )
+    bert = transformers.BertModel(config)
+    bert.embeddings.position_embeddings.weight.data *= 0.1  # so that a word looks like itself
+    bert.save_pretrained(folder)
+
+
+def make_decoder(folder, family):
+    bpe = ByteLevelBPETokenizer()
+    bpe.train_from_iterator(TEXTS, vocab_size=800, special_tokens=SPECIAL, show_progress=False)
+    eos = 0 if family == "gpt2" else 2
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=bpe._tokenizer,
+        eos_token=SPECIAL[eos],
+        chat_template=None if family == "gpt2" else CHATML,
+    ).save_pretrained(folder)
+    shape = {"num_key_value_heads": 2, "intermediate_size": 96} if family != "gpt2" else {}
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=bpe.get_vocab_size(),
+        hidden_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        max_position_embeddings=512,
+        initializer_range=0.1,
+        bos_token_id=eos,
+        eos_token_id=eos,
+        **shape,
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for parameter in model.parameters():  # zero biases and unit gains would hide mistakes
+        if parameter.ndim == 1:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+
+
+def build(root):
+    """root/sources holds the PyTorch models, and each other folder is a bundle."""
+    sources = root / "sources"
+    for seed, name in enumerate(["bert", "other-bert"]):
+        make_bert(sources / name, seed)
+        data = [DIALOGUES]
+        train_relevance(
+            str(sources / name), data, data, sources / f"{name}-gru", Schedule(2, 1e-3), print
+        )
+    for family in ("gpt2", "llama"):
+        make_decoder(sources / family, family)
+    for bundle, encoder, decoder, precision in [
+        ("gpt2", "bert", "gpt2", "fp32"),
+        ("llama", "bert", "llama", "fp32"),
+        ("int8", "other-bert", "llama", "int8"),
+    ]:
+        checkpoint = sources / f"{encoder}-gru"
+        export_bundle(
+            root / bundle,
+            str(sources / encoder),
+            str(sources / decoder),
+            checkpoint,
+            "cpu",
+            precision,
+        )
