@@ -1,0 +1,3 @@
+from dialogx.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""`dialogx export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dialogx.cli import options
+from dialogx.cli.output import say
+
+
+def export(
+    out: Annotated[
+        Path | None,
+        typer.Argument(envvar="DIALOGX_MODEL", help="The folder. Default: where chat looks."),
+    ] = None,
+    encoder: options.Encoder = options.DEFAULT_ENCODER,
+    decoder: Annotated[
+        str, typer.Option(help="A GPT-2, DialoGPT or Llama-style chat model: hub name or folder.")
+    ] = options.DEFAULT_DECODER,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="A folder that `dialogx train` wrote.")
+    ] = None,
+    device: options.Device = "auto",
+    precision: Annotated[
+        str | None, typer.Option(help="int8 or fp32. Default: int8 on cpu, fp32 on cuda.")
+    ] = None,
+    if_missing: Annotated[
+        bool, typer.Option("--if-missing", help="Do nothing if a bundle is there.")
+    ] = False,
+) -> None:
+    """Write a model bundle: three ONNX graphs, each checked against PyTorch."""
+    from dialogx.core.manifest import MANIFEST, bundle_folder
+
+    out = bundle_folder(out)
+    if if_missing and (out / MANIFEST).exists():
+        return
+    with options.needs_extra("export"):
+        from dialogx.export.bundle import export_bundle
+    export_bundle(out, encoder, decoder, checkpoint, device, precision, say)
+    say(f"Wrote {out} ({sum(path.stat().st_size for path in out.iterdir()) / 1e6:,.0f} MB).")

@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dialogx.core.errors import DialogxError
+
+DEFAULT_CONVERSATION = "me"
+DEFAULT_ENCODER = "intfloat/e5-small-v2"
+DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+Db = Annotated[
+    str | None,
+    typer.Option(envvar="DIALOGX_DB", help="Database URL or SQLite file. Default: ./dialogx.db"),
+]
+Model = Annotated[
+    Path | None,
+    typer.Option(envvar="DIALOGX_MODEL", help="Bundle folder. Default: where export writes."),
+]
+Device = Annotated[str, typer.Option(envvar="DIALOGX_DEVICE", help="auto, cpu or cuda.")]
+Conversation = Annotated[str, typer.Option("--conversation", "-c", help="The conversation's id.")]
+Encoder = Annotated[str, typer.Option(help="A BERT: hub name or folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DialogxError(
+            f"This command needs {error.name}, which comes with the {extra} extra. "
+            f'Run `pip install ".[{extra}]"` in the dialogx folder.'
+        ) from error

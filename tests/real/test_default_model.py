@@ -1,0 +1,58 @@
+"""The default bundle: real pretrained models, 8 bits, the shipped relevance weights."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from dialogx import Agent
+from dialogx.core.turns import Chat, Message
+
+FILLER = Path(__file__).parents[2] / "benchmarks/cases/filler.jsonl"
+EXCHANGES = [json.loads(line) for line in FILLER.read_text("utf-8").splitlines()]
+
+
+@pytest.fixture(scope="module")
+def real(default_bundle):
+    with Agent(":memory:", default_bundle) as agent:
+        yield agent
+
+
+def small_talk(agent, name, exchanges):
+    for exchange in exchanges:
+        for role, text in exchange.items():
+            agent.add(name, text, role)
+
+
+def test_the_cat_is_remembered_after_300_turns_and_a_restart(cli, default_bundle):
+    cli("chat", "--model", default_bundle, stdin="My cat is called Miso")
+    with Agent(model=default_bundle) as agent:
+        small_talk(agent, "me", EXCHANGES[:150])
+    assert "Miso" in cli("chat", "--model", default_bundle, stdin="What is my cat called?")
+    best = json.loads(cli("audit", "why", "--json"))["candidates"][0]
+    assert (best["position"], best["selected"]) == (1, "relevant")
+
+
+def test_a_correction_wins(real):
+    real.reply("moved", "I live in Porto.")
+    small_talk(real, "moved", EXCHANGES[:20])
+    real.reply("moved", "Actually I have moved, I live in Tallinn now.")
+    small_talk(real, "moved", EXCHANGES[20:40])
+    assert "Tallinn" in real.reply("moved", "Where do I live?").text
+
+
+def test_a_fact_at_the_end_of_5000_words(real):
+    essay = " ".join(exchange["assistant"] for exchange in EXCHANGES * 2)
+    assert len(essay.split()) > 5000
+    real.import_chats(
+        [Chat("long", [Message(role="user", text=f"{essay} My locker code is 4821.")])]
+    )
+    small_talk(real, "long", EXCHANGES[:10])
+    assert "4821" in real.reply("long", "What is my locker code?").text
+
+
+def test_varied_turns_get_varied_replies(real):
+    replies = [real.reply("varied", exchange["user"]).text for exchange in EXCHANGES[:20]]
+    assert all(reply.strip() for reply in replies)
+    assert max(Counter(replies).values()) <= 2
