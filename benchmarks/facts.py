@@ -62,7 +62,8 @@ def main() -> None:
     with Agent(":memory:", args.model) as agent:
         for case in read(f"facts_{args.split}.jsonl"):
             for context, settings in CONTEXTS.items():
-                agent.import_chats([Chat("case", history(case, filler))])
+                turns = history(case, filler)
+                agent.import_chats([Chat("case", turns[-3:] if settings else turns)])  # all it sees
                 reply = agent.reply("case", case["question"], **settings).text
                 agent.forget("case")
                 for kind in (case["kind"], "all"):

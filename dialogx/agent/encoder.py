@@ -10,7 +10,7 @@ from dialogx.agent.runtime import open_session, open_tokenizer
 from dialogx.core.manifest import ENCODER, EncoderSpec
 from dialogx.core.prompt import GAP
 from dialogx.core.turns import Message
-from dialogx.core.words import PASSAGE_CHARS, passages, words
+from dialogx.core.words import FRAMING, PASSAGE_CHARS, passages, words
 
 # Raise this with any change to passages, words or pooling: stored vectors are then rebuilt.
 CACHE_VERSION = 1
@@ -68,11 +68,11 @@ class Encoder:
 
     def turns(self, messages: Sequence[Message]) -> list[Encoded]:
         split = [[spoken(p, message.name) for p in passages(message.text)] for message in messages]
-        flat = [passage for each in split for passage in each]
-        results = iter(self._encode(self.spec.passage_prefix, flat))
+        distinct = list(dict.fromkeys(passage for each in split for passage in each))
+        results = dict(zip(distinct, self._encode(self.spec.passage_prefix, distinct), strict=True))
         encoded = []
         for each in split:
-            vectors, codes = zip(*(next(results) for _ in each), strict=True)
+            vectors, codes = zip(*(results[passage] for passage in each), strict=True)
             encoded.append(Encoded(np.array(vectors, np.float16), list(codes)))
         return encoded
 
@@ -83,7 +83,8 @@ class Encoder:
         prefix = self.spec.query_prefix
         ((states, spans),) = self.token_states([prefix + text])
         stems, vectors = self._word_vectors(prefix, text, states, spans)
-        return Query(text, states.mean(0), stems, vectors)
+        kept = [at for at, stem in enumerate(stems) if stem not in FRAMING] or range(len(stems))
+        return Query(text, states.mean(0), [stems[at] for at in kept], vectors[list(kept)])
 
     def token_states(self, texts: Sequence[str]) -> list[tuple[np.ndarray, list[tuple[int, int]]]]:
         """One batch: for each text, its tokens' vectors [tokens, size] and character spans."""

@@ -9,7 +9,7 @@ import numpy as np
 from dialogx.agent.encoder import Encoded, spoken
 from dialogx.agent.relevance import Relevance
 from dialogx.core.turns import Turn
-from dialogx.core.words import asking_share, passages, stems
+from dialogx.core.words import about_whom, asking_share, passages, signals_change, stems
 
 
 class Column:
@@ -46,6 +46,8 @@ class Memory:
         self.codes: list[np.ndarray] = []
         self.lengths = Column(np.float32)  # in content words
         self.asking = Column(np.float32)
+        self.about = Column(np.int8)
+        self.changing = Column(np.bool_)
         # By stem: passage index, count, passage index, count, ...
         self.postings: dict[str, array[int]] = {}
 
@@ -57,7 +59,7 @@ class Memory:
         directions = np.concatenate([each.vectors for each in encoded], dtype=np.float32)
         self.directions.extend(directions / np.linalg.norm(directions, axis=1, keepdims=True))
 
-        starts, owners, speakers, lengths, asking = [], [], [], [], []
+        starts, owners, speakers, lengths, texts = [], [], [], [], []
         for turn, each in zip(turns, encoded, strict=True):
             starts.append(len(self.codes))
             speaker = self.speakers.setdefault((turn.role, turn.name), len(self.speakers))
@@ -69,14 +71,20 @@ class Memory:
                 owners.append(len(self.turns))
                 speakers.append(speaker)
                 lengths.append(len(found))
-                asking.append(asking_share(passage))
+                texts.append(passage)
             self.turns.append(turn)
         self.starts.extend(starts)
         self.owners.extend(owners)
         self.speaker.extend(speakers)
         self.lengths.extend(lengths)
-        self.asking.extend(asking)
+        self.asking.extend(list(map(asking_share, texts)))
+        self.about.extend(list(map(about_whom, texts)))
+        self.changing.extend(list(map(signals_change, texts)))
         self.state_position = max(self.state_position, len(self.turns))
+
+    def passage(self, index: int) -> str:
+        owner = self.owners.values[index]
+        return passages(self.turns[owner].text)[index - self.starts.values[owner]]
 
     def energies(self, vector: np.ndarray) -> np.ndarray:
         return self._relevance.energies(self.state, vector, self.keys.values)

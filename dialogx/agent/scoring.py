@@ -1,6 +1,6 @@
 """The relevance score: a weighted sum of named parts. docs/relevance.md explains each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,13 +10,16 @@ from dialogx.core.prompt import GAP
 from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
 from dialogx.core.turns import Hit
-from dialogx.core.words import all_words, passages
+from dialogx.core.words import about_whom, all_words, passages, stems
 
 SHORTLIST = 64  # passages whose words are also compared one by one with the message's
 _BM25_K1, _BM25_B = 1.2, 0.5
-_EXACT, _MATCH = 0.4, 1.0
+_MATCH = 4.0  # the weight of like words, where that of the same words is 1
 _NEIGHBOURS = {-2: 0.1, -1: 0.15, 1: 0.1, 2: 0.1}  # offset -> the share of its evidence passed on
 _ANSWER = 0.3  # the further share that a question passes to what follows it
+_CORRECTS = (1.3, 1.6)  # likeness at which a correction is ruled out, and is certain
+_PAST = frozenset(["did", "was", "were", "has", "have", "had"])
+_SAMPLE = 512  # passages that are enough to tell how alike two usually are
 _EXCERPT_PASSAGES = {"relevant": 2, "recent": 4}
 
 
@@ -54,52 +57,75 @@ def score(memory: Memory, query: Query, vector: np.ndarray, weights: Mapping[str
     if not len(owners):
         return Scores(memory, dict.fromkeys(PARTS, np.zeros(0)))
     weight = {name: weights.get(name, 0.0) for name in PARTS}
-    rarity = np.array([_rarity(memory, stem) for stem in query.stems])
+    coverage, shared = _coverage(memory, query.stems)
+    said = set(all_words(query.text))
+    named = [bool(name and said & set(all_words(name))) for _, name in memory.speakers]
+    speaker = _speaker(memory, named, about_whom(query.text) > 0)
     parts = {
         "prediction": _standard(memory.energies(vector))[owners],
-        # einsum keeps to one thread: BLAS would wake a pool that competes with ONNX Runtime's.
-        "meaning": _standard(np.einsum("pd,d->p", memory.directions.values, query.vector)),
-        "words": _EXACT * _standard(_bm25(memory, dict(zip(query.stems, rarity, strict=True)))),
+        "meaning": _standard(_cosines(memory.directions.values, query.vector)),
+        "words": coverage,
         "recency": (owners + 1) / len(memory.turns),
-        "speaker": _speakers_asked_about(memory, query.text)[memory.speaker.values],
-        "question": -memory.asking.values,
+        "speaker": speaker,
     }
     parts = {name: weight[name] * values for name, values in parts.items()}
 
-    def neighbours() -> np.ndarray:
-        return weight["neighbours"] * _spread(parts["meaning"] + parts["words"], memory)
+    # A question holds less than a statement does, and the same question again holds nothing.
+    doubt = np.where(shared < memory.lengths.values, 0.3, 1.3)
+
+    def derived() -> dict[str, np.ndarray]:
+        evidence = np.maximum(parts["meaning"] + parts["words"], 0)
+        return {
+            "neighbours": weight["neighbours"] * _spread(evidence, memory),
+            "question": -weight["question"] * memory.asking.values * (2 + doubt * evidence),
+        }
 
     if weight["words"] and query.stems:
-        shortlist = best(sum(parts.values(), neighbours()), SHORTLIST)
-        parts["words"][shortlist] += (
-            weight["words"] * _MATCH * _match(memory, query, rarity, shortlist)
-        )
-    return Scores(memory, parts | {"neighbours": neighbours()})
+        shortlist = best(sum((parts | derived()).values(), np.zeros(1)), SHORTLIST)
+        parts["words"][shortlist] += weight["words"] * _MATCH * _match(memory, query, shortlist)
+    parts |= derived()
+    so_far = sum(parts.values(), np.zeros(1))
+    bygone = any(named) and bool(said & _PAST)  # no later news changes "What did Ana paint?"
+    lift = np.zeros_like(so_far) if bygone else _corrections(memory, so_far, speaker > 0)
+    parts["correction"] = weight["correction"] * lift
+    return Scores(memory, parts)
 
 
-def _standard(values: np.ndarray) -> np.ndarray:
-    values = values.astype(float)
-    return (values - values.mean()) / (values.std() + 1e-6)
+def _standard(values: np.ndarray, sample: np.ndarray | None = None) -> np.ndarray:
+    """In standard deviations above the mean, both taken from `sample` if there is one."""
+    sample = (values if sample is None else sample).astype(float)
+    return (values - sample.mean()) / (sample.std() + 1e-6)
 
 
-def _rarity(memory: Memory, stem: str) -> float:
-    """Inverse document frequency, within this conversation alone."""
-    holding = len(memory.postings.get(stem, ())) / 2
-    return np.log1p((len(memory.codes) - holding + 0.5) / (holding + 0.5))
+def _cosines(directions: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    # einsum keeps to one thread: BLAS would wake a pool that competes with ONNX Runtime's.
+    return np.einsum("pd,d->p", directions, vector)
 
 
-def _bm25(memory: Memory, rarity: Mapping[str, float]) -> np.ndarray:
-    lengths = memory.lengths.values
-    total, usual = np.zeros(len(lengths)), lengths.mean()
-    for stem, weight in rarity.items():
+def _rarity(memory: Memory, asked: Sequence[str]) -> np.ndarray:
+    """Each stem's share of their inverse document frequency, within this conversation alone."""
+    holding = np.array([len(memory.postings.get(stem, ())) / 2 for stem in asked])
+    rarity = np.log1p((len(memory.codes) - holding + 0.5) / (holding + 0.5))
+    return rarity / rarity.sum()
+
+
+def _coverage(memory: Memory, asked: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each passage's BM25, and how many of its words are among `asked`.
+
+    BM25 is scaled so that a passage of usual length that has each stem once gets 1.
+    """
+    lengths, asked = memory.lengths.values, list(dict.fromkeys(asked))
+    (total, shared), usual = np.zeros((2, len(lengths))), lengths.mean()
+    for stem, weight in zip(asked, _rarity(memory, asked), strict=True):
         if stem in memory.postings:
             where, count = np.array(memory.postings[stem]).reshape(-1, 2).T
             damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * lengths[where] / usual)
             total[where] += weight * count * (_BM25_K1 + 1) / (count + damping)
-    return total
+            shared[where] += count
+    return total, shared
 
 
-def _match(memory: Memory, query: Query, rarity: np.ndarray, shortlist: np.ndarray) -> np.ndarray:
+def _match(memory: Memory, query: Query, shortlist: np.ndarray) -> np.ndarray:
     """For each word of the message, the closest word of the passage; rare words count more."""
     codes = [memory.codes[index] for index in shortlist]
     counts = np.array([len(each) for each in codes])
@@ -110,13 +136,12 @@ def _match(memory: Memory, query: Query, rarity: np.ndarray, shortlist: np.ndarr
     match = np.zeros(len(codes))
     if len(cosines):
         starts = (counts.cumsum() - counts)[counts > 0]
-        match[counts > 0] = np.maximum.reduceat(cosines, starts) @ rarity / rarity.sum()
-    return np.maximum(_standard(match) + 1, 0)
+        match[counts > 0] = np.maximum.reduceat(cosines, starts) @ _rarity(memory, query.stems)
+    return np.maximum(match - np.sort(match)[len(match) // 5], 0)  # unlike words score above 0 too
 
 
 def _spread(evidence: np.ndarray, memory: Memory) -> np.ndarray:
     """What each passage gains from those around it: "Miso." answers the question before it."""
-    evidence = np.maximum(evidence, 0)
     gained = np.zeros_like(evidence)
     for offset, share in _NEIGHBOURS.items():
         if offset < 0:
@@ -127,10 +152,31 @@ def _spread(evidence: np.ndarray, memory: Memory) -> np.ndarray:
     return gained
 
 
-def _speakers_asked_about(memory: Memory, text: str) -> np.ndarray:
-    """1 for each speaker whom the message names; failing that, for the user."""
-    said = set(all_words(text))
-    named = [bool(name and said & set(all_words(name))) for _, name in memory.speakers]
-    if any(named):
-        return np.array(named, float)
-    return np.array([role == "user" for role, _ in memory.speakers], float)
+def _speaker(memory: Memory, named: list[bool], about_me: bool) -> np.ndarray:
+    """1 for each speaker whom the message names, and for the user if it names none or says "my".
+
+    In that last case, half as much again for what they said of themselves, and half as much
+    for what they said of others.
+    """
+    users = np.array([role == "user" for role, _ in memory.speakers])
+    meant = np.array(named) | (users & (about_me or not any(named)))
+    return meant[memory.speaker.values] * (1 + 0.5 * about_me * memory.about.values)
+
+
+def _corrections(memory: Memory, so_far: np.ndarray, meant: np.ndarray) -> np.ndarray:
+    """What lifts a later change to the best passage just above that passage, the latest highest.
+
+    "I sold the Fiat" shares no word with "What car do I drive?", but does with "I drive a Fiat".
+    """
+    speakers, directions = memory.speaker.values, memory.directions.values
+    anchor = int(np.where(meant, so_far, -np.inf).argmax())
+    later = np.flatnonzero(memory.changing.values & (speakers == speakers[anchor]))
+    later = later[later > anchor]
+    lift = np.zeros(len(speakers))
+    if len(later):
+        usual = _cosines(directions[:: -(-len(directions) // _SAMPLE)], directions[anchor])
+        alike = _standard(_cosines(directions[later], directions[anchor]), usual)
+        shared = _coverage(memory, stems(memory.passage(anchor)))[0][later]
+        sure = np.interp(0.5 * alike + 3 * shared, _CORRECTS, (0, 1))
+        lift[later] = sure * (so_far[anchor] + 0.5 + later / len(speakers) - so_far[later])
+    return lift

@@ -9,7 +9,7 @@ import numpy as np
 
 from dialogx.core.settings import Settings
 
-SAMPLING_TOP_K = 50
+SAMPLING_TOP_K = 50  # also how far down a favoured token is looked for
 
 
 class Steps(Protocol):
@@ -29,7 +29,7 @@ class Hypothesis(NamedTuple):
 
 
 class Rules:
-    """Which tokens may not come next."""
+    """Which tokens may not come next, and which are favoured."""
 
     def __init__(
         self,
@@ -37,7 +37,12 @@ class Rules:
         stop: Collection[int],
         prompt: Sequence[int] = (),
         never_first: Collection[int] = (),
+        favoured: Collection[tuple[int, ...]] = (),
+        shunned: Collection[int] = (),
     ) -> None:
+        """Each `favoured` word gains `settings.grounding` once; `shunned` tokens lose as much."""
+        self.favoured, self._grounding = favoured if settings.grounding else (), settings.grounding
+        self._penalties = dict.fromkeys(shunned, -settings.grounding)
         self.stop = frozenset(stop)
         self._min_tokens, self._n = settings.min_tokens, settings.no_repeat
         self._never_first = frozenset(never_first)
@@ -55,6 +60,17 @@ class Rules:
             if run[:-1] == tail and count >= self._allowance[run]
         }
 
+    def bonuses(self, tokens: tuple[int, ...]) -> dict[int, float]:
+        """For the start of each favoured word not yet used, and for the rest of one begun."""
+        starts = {word[0] for word in self.favoured if word[0] not in tokens}
+        begun = {
+            word[done]
+            for word in self.favoured
+            for done in range(1, len(word))
+            if tokens[-done:] == word[:done]
+        }
+        return self._penalties | dict.fromkeys(begun or starts, self._grounding)
+
 
 def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
     """Yield the reply's tokens, each as soon as no surviving hypothesis disagrees about it.
@@ -63,7 +79,7 @@ def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
     """
     beams, penalty = settings.beams, settings.length_penalty
     random = np.random.default_rng(settings.seed)
-    width = SAMPLING_TOP_K if settings.temperature else beams + len(rules.stop)
+    width = SAMPLING_TOP_K if settings.temperature or rules.favoured else beams + len(rules.stop)
     live = [Hypothesis(0.0, ())]
     ended: list[Hypothesis] = []
     sent = 0
@@ -78,7 +94,8 @@ def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
         for row, parent in enumerate(live):
             pairs = zip(scores[row].tolist(), ids[row].tolist(), strict=True)
             allowed = [pair for pair in pairs if pair[1] not in banned[row]][:width]
-            candidates += [(parent.score + score, row, token) for score, token in allowed]
+            bonus = rules.bonuses(parent.tokens)
+            candidates += [(parent.score + s + bonus.get(t, 0), row, t) for s, t in allowed]
         order = np.array([candidate[0] for candidate in candidates])
         if settings.temperature:  # the highest score after Gumbel noise is a draw from the softmax
             order += settings.temperature * random.gumbel(size=len(order))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dialogx.agent.decoder import Decoder
+from dialogx.agent.grounding import grounds
 from dialogx.agent.runtime import open_tokenizer
 from dialogx.agent.search import Rules, search
 from dialogx.core.manifest import DECODER, Manifest
@@ -32,7 +33,9 @@ class Writer:
         self._prompts.check(settings.persona, self._window - settings.max_tokens)
 
     def prompt(self, context: Sequence[Hit], settings: Settings) -> Prompt:
-        return self._prompts.build(context, settings.persona, self._window - settings.max_tokens)
+        quote = grounds(context, settings.answer_score).quoted
+        budget = self._window - settings.max_tokens
+        return self._prompts.build(context, settings.persona, budget, quote)
 
     def write(
         self, prompt: Prompt, settings: Settings, latest: Sequence[Turn] = ()
@@ -43,7 +46,10 @@ class Writer:
         """
         stop = self._prompts.control.values()
         never_first = {*stop, *self._blank, *self._worn_opening(prompt, latest)}
-        rules = Rules(settings, stop, prompt.tokens, never_first)
+        lean = grounds(prompt.context, settings.answer_score)
+        favoured = [self._spell(word) for word in lean.favoured]
+        shunned = [self._spell(word)[0] for word in lean.shunned]
+        rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
         tree = self._decoder.start(prompt.tokens, room, prompt.shared)
         enough = max(settings.min_tokens, settings.max_tokens // 2)
@@ -66,6 +72,11 @@ class Writer:
         if not sent:
             yield text.strip() or "…"
         return "length" if len(tokens) == settings.max_tokens else "stop"
+
+    def _spell(self, word: str) -> tuple[int, ...]:
+        """Its tokens in the middle of a sentence, less any that is only the space before it."""
+        ids = self._tokenizer.encode(f" {word}", add_special_tokens=False).ids
+        return tuple(ids[ids[0] in self._blank and len(ids) > 1 :])
 
     def _worn_opening(self, prompt: Prompt, latest: Sequence[Turn]) -> list[int]:
         """The first token of the last two replies, if they began alike for other messages."""

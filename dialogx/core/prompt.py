@@ -1,7 +1,7 @@
 """The prompt: selected turns laid out for the decoder, within its window."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,8 +19,8 @@ class Layout:
     start: str
     roles: dict[str, list[str]]  # a pair for "system", "user" and "assistant"
     reply: str  # opens the assistant's turn
-    # With quotes, recalled turns go inside the new message: a pair for the whole "block" and one
-    # for each role. Without, they are ordinary turns, as in the paper.
+    # With quotes, turns that answer the new message go inside it: a pair for the whole "block"
+    # and one for each role. Without, they are ordinary turns, as in the paper.
     quotes: dict[str, list[str]] | None = None
 
 
@@ -57,17 +57,20 @@ class PromptBuilder:
                 f"a message. Cut {used + 2 * _SHORTEST_TURN - budget} tokens from them."
             )
 
-    def build(self, context: Sequence[Hit], persona: str | None, budget: int) -> Prompt:
+    def build(
+        self, context: Sequence[Hit], persona: str | None, budget: int, quote: Collection[int] = ()
+    ) -> Prompt:
         """At most `budget` tokens. `context` is in time order and ends with the new message.
 
         The longest turns are cut first. If that is not enough, the least relevant are dropped.
+        `quote` holds the positions of the turns that answer the message.
         """
         header, kept = self._header(persona), list(context)
         spans = {hit.position: self._plain(hit.excerpt).offsets for hit in kept}
         cap = budget
         while True:
             texts = [_clip(hit.excerpt, spans[hit.position], cap) for hit in kept]
-            pieces = header + self._body(kept, texts)
+            pieces = header + self._body(kept, texts, quote)
             tokens = self._encode(pieces)
             if len(tokens) <= budget:
                 text = "".join(piece.text for piece in pieces)
@@ -86,15 +89,17 @@ class PromptBuilder:
         system = _wrap(self._layout.roles["system"], _Piece(persona)) if persona else []
         return [_Piece(self._layout.start, markup=True), *system]
 
-    def _body(self, context: list[Hit], texts: list[str]) -> list[_Piece]:
+    def _body(self, context: list[Hit], texts: list[str], quote: Collection[int]) -> list[_Piece]:
         layout = self._layout
         pieces: list[_Piece] = []
         quoted: list[_Piece] = []
         for hit, text in zip(context, texts, strict=True):
             said = _Piece(f"{hit.name}: {text}" if hit.name and hit.reason == "relevant" else text)
-            if layout.quotes and hit.reason == "relevant":
+            if layout.quotes and hit.position in quote:
                 quoted += _wrap(layout.quotes[hit.role], said)
-            elif layout.quotes and quoted and hit is context[-1]:
+                if hit.reason == "relevant":
+                    continue
+            if layout.quotes and quoted and hit is context[-1]:
                 block = _wrap(layout.quotes["block"], *quoted)
                 pieces += _wrap(layout.roles[hit.role], *block, said)
             else:

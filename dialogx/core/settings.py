@@ -10,7 +10,9 @@ from dialogx.core.errors import DialogxError
 from dialogx.core.turns import check_text
 
 # The named parts of a relevance score; docs/relevance.md defines each.
-PARTS = ("prediction", "meaning", "words", "neighbours", "recency", "speaker", "question")
+PARTS = (
+    "prediction", "meaning", "words", "neighbours", "recency", "speaker", "question", "correction",
+)  # fmt: skip
 
 _RANGES: dict[str, tuple[type, float, float]] = {
     "top_k": (int, 0, 64),
@@ -20,6 +22,8 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "max_tokens": (int, 1, 1024),
     "no_repeat": (int, 0, 32),
     "temperature": (float, 0, 5),
+    "answer_score": (float, -1000, 1000),
+    "grounding": (float, 0, 10),
     "length_penalty": (float, -5, 5),
 }
 
@@ -37,6 +41,8 @@ class Settings:
     temperature: float = 0.0
     seed: int | None = None
     no_repeat: int = 0  # length of the token runs that a reply may not repeat; 0 is off
+    answer_score: float = 7.0  # from this score, a turn may answer a question and is quoted
+    grounding: float = 0.0  # nats added to the words of the best such turn
     whole_sentences: bool = False  # past half of max_tokens, stop at the next sentence end
     persona: str | None = None
     weights: dict[str, float] = field(default_factory=lambda: {"prediction": 1.0})

@@ -27,6 +27,23 @@ _SENTENCE = re.compile(r".*?(?:[.!?]+[\"'”’)]*\s+|[。！？\n]\s*|$)", re.D
 _QUESTION = re.compile(
     r"[?？؟]|^\s*(?:remind me|(?:what|where|when|who|which|how|why|do you)\b[^.!]*$)", re.IGNORECASE
 )
+_FIRST_PERSON = re.compile(r"\b(?:i|me|my|mine|we|us|our)\b", re.IGNORECASE)
+_SOMEONE_ELSE = re.compile(
+    r"""\b(?:my|our|a)\ (?:\w+\ )?(?:friend|mate|neighbou?r|boss|colleague|co-?worker|brother|sister
+    |cousin|uncle|aunt|mum|mom|mother|dad|father|parent)s?\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CHANGE = re.compile(
+    r"""\b(?:actually|now|instead|new|no\ longer|any\ ?more|these\ days|turns\ out|scratch\ that
+    |sorry|oops|wrong|mistake|mis(?:spoke|read|typed)|meant|correction|updated?|changed?|moved
+    |switched|swapped|replaced|renamed|push(?:ed)?|postponed|rescheduled|cancell?ed|sold|quit|dropped
+    |upgraded|second\ thoughts|make\ (?:it|that))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Stems with which a message frames what it asks: "Do you remember what I said about ...".
+FRAMING = frozenset(
+    "rememb remind recal tell told mention say said earlier know kind repeat go".split()  # noqa: SIM905
+)
 _BREAKS = [re.compile(rf".*{end}", re.DOTALL) for end in (r"(?:[.!?]\s|[。！？\n])", r"\s")]
 
 _stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
@@ -69,6 +86,17 @@ def asking_share(text: str) -> float:
     """The share of `text`, from 0 to 1, that stands in questions."""
     sentences = _SENTENCE.findall(text)
     return sum(len(each) for each in sentences if _QUESTION.search(each)) / max(len(text), 1)
+
+
+def about_whom(text: str) -> int:
+    """1 if the speaker speaks of themselves, -1 if only of someone they know, or else 0."""
+    rest, others = _SOMEONE_ELSE.subn("", text)
+    return 1 if _FIRST_PERSON.search(rest) else -min(others, 1)
+
+
+def signals_change(text: str) -> bool:
+    """Whether `text` has a word with which people correct or update what they said."""
+    return bool(_CHANGE.search(text))
 
 
 @lru_cache(maxsize=50_000)

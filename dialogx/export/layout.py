@@ -9,18 +9,19 @@ from dialogx.core.settings import Settings
 
 WEIGHTS = {
     "prediction": 0.1,
-    "meaning": 0.5,
-    "words": 1.0,
+    "meaning": 0.8,
+    "words": 2.0,
     "neighbours": 1.0,
     "recency": 0.3,
     "speaker": 2.0,
-    "question": 2.0,
+    "question": 1.0,
+    "correction": 1.0,
 }
 _PERSONA = "You are a friendly assistant. Reply to the user in one or two short sentences."
 _QUOTES = {
-    "block": ["Earlier in our chat:\n", "\n"],
-    "user": ['I said: "', '"\n'],
-    "assistant": ['You said: "', '"\n'],
+    "block": ["Here is what I told you earlier:\n", "\nUsing this, answer me: "],
+    "user": ["- ", "\n"],
+    "assistant": ["- You replied: ", "\n"],
 }
 
 
@@ -37,6 +38,7 @@ def layout_and_defaults(family: str, tokenizer: Any, source: str) -> tuple[Layou
         min_tokens=1,
         max_tokens=96,
         no_repeat=6,
+        grounding=4.0,
         whole_sentences=True,
         persona=_PERSONA,
     )

@@ -43,7 +43,7 @@ def test_a_correction_wins(real):
 
 
 def test_a_fact_at_the_end_of_5000_words(real):
-    essay = " ".join(exchange["assistant"] for exchange in EXCHANGES * 2)
+    essay = " ".join(exchange["assistant"] for exchange in EXCHANGES * 3)
     assert len(essay.split()) > 5000
     real.import_chats(
         [Chat("long", [Message(role="user", text=f"{essay} My locker code is 4821.")])]
@@ -56,3 +56,12 @@ def test_varied_turns_get_varied_replies(real):
     replies = [real.reply("varied", exchange["user"]).text for exchange in EXCHANGES[:20]]
     assert all(reply.strip() for reply in replies)
     assert max(Counter(replies).values()) <= 2
+
+
+def test_a_correction_outranks_the_fact_though_it_shares_no_word_with_the_question(real):
+    real.add("car", "I drive a Fiat.")
+    small_talk(real, "car", EXCHANGES[20:40])
+    correction = real.add("car", "I sold the Fiat and bought a Volvo.")
+    real.add("car", "What do I drive?")
+    small_talk(real, "car", EXCHANGES[40:60])
+    assert [hit.position for hit in real.recall("car", "What do I drive?", 2)] == [correction, 1]

@@ -9,7 +9,9 @@ revision = "0001"
 down_revision = None
 
 _Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-_PARTS = ("prediction", "meaning", "words", "neighbours", "recency", "speaker", "question")
+_PARTS = (
+    "prediction", "meaning", "words", "neighbours", "recency", "speaker", "question", "correction",
+)  # fmt: skip
 
 
 def _required(**types: Any) -> list[sa.Column[Any]]:

@@ -1,0 +1,45 @@
+"""Which turns answer a question, and which of their words a reply should lean towards.
+
+Left alone, a small decoder often answers "What is my dog called?" with a likely dog's name, or
+with the one that was corrected, although the right one stands in its prompt.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dialogx.core.turns import Hit
+from dialogx.core.words import about_whom, asking_share, signals_change, words
+
+_RIVAL = 0.7  # a turn with less than this share of the best score would only distract
+_PERSONAL = 0.7  # only the chat can answer a question about "me", so less evidence will do
+_EVASIONS = ["sorry"]  # "I'm sorry, as an AI I have no access", with the answer before its eyes
+
+
+class Grounds(NamedTuple):
+    quoted: frozenset[int] = frozenset()  # the positions of the turns that may answer
+    favoured: Sequence[str] = ()
+    shunned: Sequence[str] = ()
+
+
+def grounds(context: Sequence[Hit], least: float) -> Grounds:
+    """Nothing, unless the message that ends `context` asks, and a turn scores `least` or more."""
+    *earlier, message = context
+    best = max(earlier, key=lambda hit: hit.score, default=None)
+    bar = least * (_PERSONAL if about_whom(message.excerpt) else 1)
+    if best is None or best.score < bar or not asking_share(message.excerpt):
+        return Grounds()
+    quoted = [hit for hit in earlier if hit.score >= max(bar, _RIVAL * best.score)]
+    asked, answer, old = _by_stem(message), _by_stem(best), {}
+    before = [hit for hit in quoted if hit.position < best.position and hit.role == best.role]
+    if before and (best.parts["correction"] > 0 or signals_change(best.excerpt)):
+        old = _by_stem(max(before, key=lambda hit: hit.score))
+    shunned = [word for stem, word in old.items() if stem not in asked and stem not in answer]
+    return Grounds(
+        frozenset(hit.position for hit in quoted),
+        [word for stem, word in answer.items() if stem not in asked and stem not in old],
+        shunned + (_EVASIONS if best.score >= least else []),
+    )
+
+
+def _by_stem(hit: Hit) -> dict[str, str]:
+    return {word.stem: hit.excerpt[word.start : word.end] for word in words(hit.excerpt)}

@@ -1,0 +1,36 @@
+from dialogx import Hit
+from dialogx.agent.grounding import Grounds, grounds
+from dialogx.agent.search import Rules
+from dialogx.core.settings import Settings
+
+
+def context(message, *scored):
+    return [
+        Hit(position=at, role="user", text=text, excerpt=text, score=score, parts={"correction": 0})
+        for at, (text, score) in enumerate([*scored, (message, 0)], 1)
+    ]
+
+
+def test_a_question_leans_on_the_new_words_of_its_best_turn():
+    lean = grounds(context("What is my cat called?", ("My cat is Miso", 12), ("I like cats", 6)), 7)
+    assert (lean.quoted, lean.favoured) == ({1}, ["Miso"])
+
+
+def test_a_statement_or_weak_evidence_leans_on_nothing():
+    assert grounds(context("My cat sleeps a lot.", ("My cat is Miso", 12)), 7) == Grounds()
+    assert grounds(context("What causes thunder?", ("I saw rain boots", 6)), 7) == Grounds()
+    assert grounds(context("Hello?"), 7) == Grounds()
+
+
+def test_what_was_corrected_is_shunned():
+    turns = context("Where do I live?", ("I live in Porto", 11), ("Now it is Tallinn", 12))
+    lean = grounds(turns, 7)
+    assert "Tallinn" in lean.favoured
+    assert "Porto" in lean.shunned
+
+
+def test_a_favoured_word_is_finished_and_gains_only_once():
+    rules = Rules(Settings(grounding=2), [0], favoured=[(5, 6), (7,)], shunned=[9])
+    assert rules.bonuses(()) == {5: 2, 7: 2, 9: -2}
+    assert rules.bonuses((1, 5)) == {6: 2, 9: -2}
+    assert rules.bonuses((1, 5, 6)) == {7: 2, 9: -2}
