@@ -2,25 +2,22 @@
 
 import os
 import threading
-import time
-from collections.abc import Generator, Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
+from dialogx.agent.answer import Answer, Clock, choose_context, logged_reply
 from dialogx.agent.encoder import CACHE_VERSION, Encoded, Encoder
 from dialogx.agent.memories import Memories
+from dialogx.agent.memory import Memory
 from dialogx.agent.relevance import Relevance
 from dialogx.agent.runtime import choose_device
-from dialogx.agent.scoring import Scores, score
+from dialogx.agent.scoring import score
 from dialogx.agent.stream import Stream
 from dialogx.agent.writer import Writer
-from dialogx.core.errors import NotFoundError
+from dialogx.core.errors import DialogxError, NotFoundError
 from dialogx.core.manifest import RELEVANCE, bundle_folder, read_manifest, verify_files
 from dialogx.core.progress import progress
-from dialogx.core.prompt import Prompt
-from dialogx.core.selection import best, select
+from dialogx.core.selection import best
 from dialogx.core.settings import Settings, check_number
 from dialogx.core.turns import (
     Chat,
@@ -30,14 +27,15 @@ from dialogx.core.turns import (
     Turn,
     check_chat,
     check_conversation,
+    check_key,
     check_message,
     check_text,
 )
+from dialogx.db.audit import Audit
 from dialogx.db.caches import Cached, Caches
 from dialogx.db.database import Database
-from dialogx.db.history import Conversation, History, ReplyLog
-
-LOGGED_CANDIDATES = 64  # beyond this, the best and the selected: the log grows linearly
+from dialogx.db.erasure import erase
+from dialogx.db.history import History
 
 
 class Agent:
@@ -49,7 +47,7 @@ class Agent:
 
     def __init__(
         self,
-        db: str | os.PathLike[str] | None = None,
+        db: str | os.PathLike[str] | Database | None = None,
         model: str | os.PathLike[str] | None = None,
         device: str | None = None,
         **settings: Any,
@@ -60,14 +58,14 @@ class Agent:
         verify_files(folder, manifest)
         asked = device or os.environ.get("DIALOGX_DEVICE") or "auto"
         self.device, self.device_reason = choose_device(asked, folder / f"{RELEVANCE}.onnx")
-        self._encoder = Encoder(folder, manifest.encoder, self.device)
-        relevance = Relevance(folder, manifest.relevance, self.device)
+        self.encoder = Encoder(folder, manifest.encoder, self.device)
+        self.relevance = Relevance(folder, manifest.relevance, self.device)
         self._writer: Writer | None = None
         self._loading = threading.Lock()
-        self.database = Database(db)
+        self.database = db if isinstance(db, Database) else Database(db)
         self._history = History(self.database)
-        self._caches = Caches(self.database, f"{manifest.memory_fingerprint}.{CACHE_VERSION}")
-        self._memories = Memories(self._caches, self._encoder, relevance)
+        self.caches = Caches(self.database, f"{manifest.memory_fingerprint}.{CACHE_VERSION}")
+        self._memories = Memories(self.caches, self.encoder, self.relevance)
 
     def __enter__(self) -> "Agent":
         return self
@@ -85,11 +83,18 @@ class Agent:
             self._writer = self._writer or Writer(self._folder, self.manifest, self.device)
             return self._writer
 
-    def add(self, conversation: str, text: str, role: str = "user", name: str | None = None) -> int:
-        """Store a turn without replying, and return its position."""
+    def add(
+        self,
+        conversation: str,
+        text: str,
+        role: str = "user",
+        name: str | None = None,
+        key: str | None = None,
+    ) -> int:
+        """Store a turn without replying, and return its position. A `key` makes a retry safe."""
         check_conversation(conversation)
-        message = check_message(Message(role=role, text=text, name=name))
-        return self._history.append(conversation, message, self._encode(message)[1]).turns
+        message, key = check_message(Message(role=role, text=text, name=name)), check_key(key)
+        return self._history.append(conversation, message, self._encode(message)[1], key).turns
 
     def import_chats(self, chats: Iterable[Chat], show_progress: bool = False) -> dict[str, int]:
         """Store all of the chats or none, then index them. Returns each one's new turns."""
@@ -104,41 +109,94 @@ class Agent:
         """The k stored turns most relevant to `query`, best first. The query is not stored."""
         check_conversation(conversation)
         k, weights = check_number("k", k, int, 1, 10**9), self._settings(settings).weights
-        asked = self._encoder.query(check_text(query, "query"))
+        asked = self.encoder.query(check_text(query, "query"))
         with self._memories.hold(conversation) as memory_of:
             stored = self._history.find(conversation)
             scores = score(memory_of(stored, stored.turns), asked, asked.vector, weights)
         return [scores.hit(index) for index in best(scores.totals, k).tolist()]
 
-    def reply(self, conversation: str, text: str, **settings: Any) -> Reply:
-        """Store the message, answer it from the turns that matter, and log why."""
-        return self.stream(conversation, text, **settings).finish()
-
-    def stream(self, conversation: str, text: str, **settings: Any) -> Stream:
-        """Like `reply`, piece by piece. The message is stored before this returns."""
+    def context(self, conversation: str, text: str, **settings: Any) -> list[Hit]:
+        """The turns that a reply to `text` would see, for a model of your own. Stores nothing."""
         check_conversation(conversation)
         message, chosen = check_message(Message(role="user", text=text)), self._settings(settings)
-        writer = self.load_decoder()
-        writer.check(chosen)
-        clock = _Clock()
-        (encoded, cached), asked = self._encode(message), self._encoder.query(text)
+        asked, vector = self.encoder.query(text), self._encode(message)[0].vector
+        with self._memories.hold(conversation) as memory_of:
+            try:
+                stored = self._history.find(conversation)
+                memory, turns = memory_of(stored, stored.turns), stored.turns
+            except NotFoundError:
+                memory, turns = Memory(self.relevance), 0
+            scores = score(memory, asked, vector, chosen.weights)
+        turn = Turn(**vars(message), position=turns + 1)
+        return list(choose_context(scores, turn, chosen).values())
+
+    def reply(self, conversation: str, text: str, key: str | None = None, **settings: Any) -> Reply:
+        """Store the message, answer it from the turns that matter, and log why.
+
+        A retry with the same `key` stores nothing twice, and returns the same reply.
+        """
+        return self.stream(conversation, text, key, **settings).finish()
+
+    def stream(
+        self, conversation: str, text: str, key: str | None = None, **settings: Any
+    ) -> Stream:
+        """Like `reply`, piece by piece. The message is stored before this returns."""
+        check_conversation(conversation)
+        message, key = check_message(Message(role="user", text=text)), check_key(key)
+        writer, chosen = self._writer_for(settings)
+        clock = Clock()
+        (encoded, cached), asked = self._encode(message), self.encoder.query(text)
         clock.lap("encode")
         with self._memories.hold(conversation) as memory_of:
-            stored = self._history.append(conversation, message, cached)
+            stored = self._history.append(conversation, message, cached, key)
             clock.lap("store")
+            if key and (answered := self._history.reply_to(stored, key)):
+                return Stream.of(self._logged(answered))
             memory = memory_of(stored, stored.turns - 1)
-            scores, latest = score(memory, asked, encoded.vector, chosen.weights), memory.turns[-4:]
-        selected = select(scores.totals, chosen.top_k, chosen.last_m)
-        context = [scores.hit(index, reason) for index, reason in selected.items()]
-        unscored: dict[str, Any] = {"score": 0.0, "parts": {}, "excerpt": text, "reason": "message"}
-        context.append(Hit(**vars(message) | unscored, position=stored.turns))
-        prompt = writer.prompt(context, chosen)
-        clock.lap("select")
-        pieces = self._answer(conversation, stored, scores, prompt, chosen, latest, clock)
-        return Stream(prompt.context, pieces)
+            scores = score(memory, asked, encoded.vector, chosen.weights)
+        answer = Answer(writer, scores, Turn(**vars(message), position=stored.turns), chosen, clock)
+
+        def keep(text: str, ending: str) -> Reply:
+            whole = ending != "interrupted"  # a retry should get more than the start of a reply
+            vector = self._encode(Message(role="assistant", text=text))[1] if whole else None
+            log = answer.log(self.manifest.fingerprint, ending)
+            reply_id, position = self._history.append_reply(
+                conversation, stored, text, vector, log, key if whole else None
+            )
+            if position is None:
+                return self._logged(reply_id)
+            return Reply(
+                id=reply_id,
+                position=position,
+                text=text,
+                context=answer.prompt.context,
+                state=self._history.state(stored),
+                timings_ms=clock.laps,
+            )
+
+        return Stream(answer.prompt.context, answer.write(keep))
+
+    def complete(self, messages: Sequence[Message], **settings: Any) -> Stream:
+        """Answer the last of `messages` from the others. Nothing is stored; the reply's id is 0."""
+        if not messages or messages[-1].role != "user":
+            raise DialogxError("The last message must be the user's. Add the one to answer.")
+        turns = [Turn(**vars(check_message(m)), position=at) for at, m in enumerate(messages, 1)]
+        writer, chosen = self._writer_for(settings)
+        clock, encoded, memory = Clock(), self.encoder.turns(turns), Memory(self.relevance)
+        if len(turns) > 1:
+            memory.extend(turns[:-1], encoded[:-1])
+        asked = self.encoder.query(turns[-1].text)
+        scores = score(memory, asked, encoded[-1].vector, chosen.weights)
+        answer = Answer(writer, scores, turns[-1], chosen, clock)
+        context, position = answer.prompt.context, len(turns) + 1
+
+        def keep(text: str, _: str) -> Reply:
+            return Reply(id=0, position=position, text=text, context=context, timings_ms=clock.laps)
+
+        return Stream(context, answer.write(keep))
 
     def length(self, conversation: str) -> int:
-        """The number of stored turns: 0 for a conversation that has not begun."""
+        """The latest position: 0 for a conversation that has not begun."""
         try:
             return self._history.find(conversation).turns
         except NotFoundError:
@@ -151,83 +209,20 @@ class Agent:
     def forget(self, conversation: str) -> int:
         """Erase a conversation with its vectors and log. Returns the number of turns erased."""
         self._memories.drop(check_conversation(conversation))
-        return self._history.forget(conversation)
+        return erase(self.database, conversation).turns
 
     def _settings(self, given: dict[str, Any]) -> Settings:
         return self.settings.override(given) if given else self.settings
 
     def _encode(self, message: Message) -> tuple[Encoded, Cached]:
-        (encoded,) = self._encoder.turns([message])
-        return encoded, Cached(self._caches.fingerprint, encoded.to_bytes())
+        (encoded,) = self.encoder.turns([message])
+        return encoded, Cached(self.caches.fingerprint, encoded.to_bytes())
 
-    def _answer(
-        self,
-        name: str,
-        stored: Conversation,
-        scores: Scores,
-        prompt: Prompt,
-        settings: Settings,
-        latest: list[Turn],
-        clock: "_Clock",
-    ) -> Generator[str, None, Reply]:
-        def keep(text: str, ending: str, vector: Cached | None) -> tuple[int, int]:
-            log = ReplyLog(
-                message_position=stored.turns,
-                model=self.manifest.fingerprint,
-                ending=ending,
-                settings=asdict(settings),
-                timings_ms=clock.laps,
-                prompt=prompt.text,
-                scores=_log_rows(scores, prompt.context),
-            )
-            return self._history.append_reply(name, stored, text, vector, log)
+    def _writer_for(self, given: dict[str, Any]) -> tuple[Writer, Settings]:
+        settings, writer = self._settings(given), self.load_decoder()
+        writer.check(settings)
+        return writer, settings
 
-        pieces, text = self.load_decoder().write(prompt, settings, latest), ""
-        try:
-            while True:
-                piece = next(pieces)
-                clock.lap("decode" if text else "first_piece")
-                text += piece
-                yield piece
-        except StopIteration as end:
-            clock.lap("decode")
-            ending = end.value
-        except (GeneratorExit, KeyboardInterrupt):
-            if text:  # the user has read this much
-                keep(text, "interrupted", None)
-            raise
-        reply_id, position = keep(
-            text, ending, self._encode(Message(role="assistant", text=text))[1]
-        )
-        return Reply(
-            id=reply_id,
-            position=position,
-            text=text,
-            context=prompt.context,
-            state=self._history.state(stored),
-            timings_ms=clock.laps,
-        )
-
-
-class _Clock:
-    def __init__(self) -> None:
-        self.laps: dict[str, float] = {}
-        self._last = time.perf_counter()
-
-    def lap(self, name: str) -> None:
-        last, self._last = self._last, time.perf_counter()
-        self.laps[name] = round(self.laps.get(name, 0) + 1000 * (self._last - last), 2)
-
-
-def _log_rows(scores: Scores, context: list[Hit]) -> list[dict[str, Any]]:
-    reasons = {hit.position - 1: hit.reason for hit in context[:-1]}
-    logged = np.union1d(best(scores.totals, LOGGED_CANDIDATES), list(reasons)).astype(int)
-    return [
-        {
-            "position": index + 1,
-            "selected": reasons.get(index),
-            "score": float(scores.totals[index]),
-        }
-        | scores.parts(index)
-        for index in logged.tolist()
-    ]
+    def _logged(self, reply_id: int) -> Reply:
+        log = Audit(self.database).why(reply_id)
+        return logged_reply(log, self.state(log["conversation"]))

@@ -6,7 +6,6 @@ run once however many beams follow it, and the cache is never reordered.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -15,6 +14,7 @@ from dialogx.agent.runtime import open_session
 from dialogx.core.manifest import DECODER, DecoderSpec
 
 _CHUNK = 256  # prompt rows in one run; bounds the memory that attention takes
+_GROWTH = 128  # rows added to a full cache; each step attends over all of them, used or not
 _HIDDEN = np.float32(-1e9)
 
 
@@ -39,24 +39,76 @@ class Decoder:
             tree.restore(cached)
         elif head:
             tree.feed(head)
-            self._shared = (head, tree.snapshot())
+            self._shared = (head, [each.copy() for each in tree.cached()])
         tree.pending = list(prompt[len(head) :])
         return tree
+
+    def empty_store(self, batch: int, capacity: int) -> np.ndarray:
+        shape = 2 * self.spec.layers, batch, self.spec.kv_heads, capacity, self.spec.head_size
+        return np.zeros(shape, np.float32)
+
+
+class Cache:
+    """Keys and values, bound as both input and output so that the graph writes them in place."""
+
+    def __init__(self, decoder: Decoder, store: np.ndarray) -> None:
+        """`store` is [2 * layers, batch, kv_heads, capacity, head_size]. A CPU uses it as it is."""
+        self._decoder, self.capacity = decoder, store.shape[3]
+        self._binding = decoder.session.io_binding()
+        self.tensors = [ort.OrtValue.ortvalue_from_numpy(each, decoder.device) for each in store]
+        for index, tensor in enumerate(self.tensors):
+            self._binding.bind_ortvalue_input(f"past_{index}", tensor)
+
+    def run(
+        self,
+        tokens: Sequence[Sequence[int]],
+        sees: np.ndarray,
+        used: Sequence[int],
+        keep: int,
+        k: int,
+        full: bool = False,
+        z: np.ndarray | None = None,
+    ) -> list[np.ndarray]:
+        """Append rows after each sequence's `used` ones. `sees` is [batch, rows, cached rows]."""
+        spec, binding = self._decoder.spec, self._binding
+        batch, rows, total = sees.shape
+        mask = np.full((batch, 1, rows, self.capacity), _HIDDEN)
+        mask[:, 0, :, :total][sees] = 0
+        slots = np.empty((batch, spec.kv_heads, rows, 3), np.int64)  # ScatterND indices
+        slots[..., 0] = np.arange(batch)[:, None, None]
+        slots[..., 1] = np.arange(spec.kv_heads)[:, None]
+        slots[..., 2] = np.array(used)[:, None, None] + np.arange(rows)
+        inputs = {
+            "tokens": np.array(tokens, np.int64),
+            "prefix": np.zeros((batch, 0, spec.size), np.float32) if z is None else z,
+            "positions": sees.sum(2, dtype=np.int64) - 1,
+            "mask": mask,
+            "slots": slots,
+            "keep": np.arange(rows - keep, rows, dtype=np.int64),
+            "k": np.array([min(k, spec.vocabulary)], np.int64),
+        }
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, array)
+        wanted = ["top_scores", "top_ids", "scores"][: 2 + full]
+        binding.clear_binding_outputs()
+        for name in wanted:
+            binding.bind_output(name)
+        for index, tensor in enumerate(self.tensors):
+            binding.bind_ortvalue_output(f"present_{index}", tensor)
+        self._decoder.session.run_with_iobinding(binding)
+        return [value.numpy().copy() for value in binding.get_outputs()[: len(wanted)]]
 
 
 class Tree:
     """One prompt and the hypotheses that grow from it."""
 
     def __init__(self, decoder: Decoder, capacity: int, z: np.ndarray | None = None) -> None:
-        self._decoder, self._spec = decoder, decoder.spec
-        self._no_prefix = np.zeros((1, 0, self._spec.size), np.float32)
-        self._prefix = self._no_prefix if z is None else z.astype(np.float32).reshape(1, 1, -1)
-        self._binding = decoder.session.io_binding()
-        self._cache: list[Any] = []  # keys and values by layer: [1, kv_heads, capacity, head_size]
-        self._used = 0
+        self._decoder = decoder
+        self._z = None if z is None else z.astype(np.float32).reshape(1, 1, -1)
+        self.used = 0  # cache rows
         self._sees = np.ones((1, 0), bool)  # [hypotheses, used]
         self.pending: list[int] = []  # the part of the prompt that has not been run yet
-        self._allocate(capacity, [])
+        self._cache = Cache(decoder, decoder.empty_store(1, capacity))
 
     def first(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Run the prompt. Gives the k likeliest tokens' log-probabilities and ids, each [1, k]."""
@@ -81,62 +133,32 @@ class Tree:
         results = []
         for start in range(0, len(tokens), _CHUNK):
             chunk = tokens[start : start + _CHUNK]
-            rows = len(chunk) + self._prefix.shape[1]
+            rows = len(chunk) + (self._z is not None)
             wanted = min(keep - (len(tokens) - start - len(chunk)), len(chunk))
-            sees = np.tri(rows, self._used + rows, self._used, dtype=bool)
+            sees = np.tri(rows, self.used + rows, self.used, dtype=bool)
             outputs = self._run(chunk, sees, max(wanted, 1), k, full)  # a run needs one kept row
             if wanted > 0:
                 results.append(outputs)
-        self._sees = np.ones((1, self._used), bool)
+        self._sees = np.ones((1, self.used), bool)
         return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
 
-    def snapshot(self) -> list[np.ndarray]:
-        return [value.numpy()[:, :, : self._used].copy() for value in self._cache]
+    def cached(self) -> list[np.ndarray]:
+        """Keys and values by layer, each [1, kv_heads, used, head_size]. On a CPU, views."""
+        return [tensor.numpy()[:, :, : self.used] for tensor in self._cache.tensors]
 
-    def restore(self, snapshot: list[np.ndarray]) -> None:
-        self._used = snapshot[0].shape[2]
-        self._allocate(self._capacity, snapshot)
-
-    def _allocate(self, capacity: int, contents: list[np.ndarray]) -> None:
-        """Bind each cache tensor as both input and output, so that the graph writes in place."""
-        spec = self._spec
-        store = np.zeros((2 * spec.layers, 1, spec.kv_heads, capacity, spec.head_size), np.float32)
-        for index, array in enumerate(contents):
-            store[index, :, :, : self._used] = array
-        self._capacity = capacity
-        self._cache = [ort.OrtValue.ortvalue_from_numpy(a, self._decoder.device) for a in store]
-        for index, value in enumerate(self._cache):
-            self._binding.bind_ortvalue_input(f"past_{index}", value)
+    def restore(self, cached: list[np.ndarray], capacity: int | None = None) -> None:
+        self.used = cached[0].shape[2]
+        store = self._decoder.empty_store(1, capacity or self._cache.capacity)
+        for index, array in enumerate(cached):
+            store[index, :, :, : self.used] = array
+        self._cache = Cache(self._decoder, store)
 
     def _run(
         self, tokens: Sequence[int], sees: np.ndarray, keep: int, k: int, full: bool = False
     ) -> list[np.ndarray]:
-        spec, binding = self._spec, self._binding
-        rows, total = sees.shape
-        if total > self._capacity:
-            self._allocate(total + total // 2, self.snapshot())
-        mask = np.full((rows, self._capacity), _HIDDEN)
-        mask[:, :total][sees] = 0
-        slots = np.zeros((1, spec.kv_heads, rows, 3), np.int64)  # ScatterND indices
-        slots[..., 1] = np.arange(spec.kv_heads)[:, None]
-        slots[..., 2] = np.arange(self._used, total)
-        inputs = {
-            "tokens": np.array([tokens], np.int64),
-            "prefix": self._prefix,
-            "positions": sees.sum(1, dtype=np.int64)[None] - 1,
-            "mask": mask,
-            "slots": slots,
-            "keep": np.arange(rows - keep, rows, dtype=np.int64),
-            "k": np.array([min(k, spec.vocabulary)], np.int64),
-        }
-        for name, array in inputs.items():
-            binding.bind_cpu_input(name, array)
-        wanted = ["top_scores", "top_ids", "scores"][: 2 + full]
-        binding.clear_binding_outputs()
-        for name in wanted:
-            binding.bind_output(name)
-        for index, value in enumerate(self._cache):
-            binding.bind_ortvalue_output(f"present_{index}", value)
-        self._decoder.session.run_with_iobinding(binding)
-        self._used, self._prefix = total, self._no_prefix
-        return [value.numpy()[0].copy() for value in binding.get_outputs()[: len(wanted)]]
+        total = sees.shape[1]
+        if total > self._cache.capacity:
+            self.restore(self.cached(), total + _GROWTH)
+        outputs = self._cache.run([tokens], sees[None], [self.used], keep, k, full, self._z)
+        self.used, self._z = total, None
+        return [each[0] for each in outputs]

@@ -10,9 +10,9 @@ import numpy as np
 from dialogx.agent.encoder import Encoded, Encoder
 from dialogx.agent.memory import Memory
 from dialogx.agent.relevance import Relevance
-from dialogx.core.errors import DialogxError
+from dialogx.core.words import passages
 from dialogx.db.caches import Caches
-from dialogx.db.history import Conversation
+from dialogx.db.conversations import Conversation
 
 _PAGE = 256  # turns read, encoded and stored at a time
 _SAVE_STATE_EVERY = 64  # turns; fewer are quicker to replay than to save
@@ -39,7 +39,7 @@ class Memories:
     def hold(self, name: str) -> Iterator[Callable[[Conversation, int], Memory]]:
         """Lock a conversation against other threads.
 
-        Yields a function that gives the memory of exactly its first so many turns.
+        Yields a function that gives the memory of its turns up to exactly some position.
         """
         with self._lock:
             entry = self._entries[name] = self._entries.pop(name, _Entry())
@@ -65,39 +65,37 @@ class Memories:
         advance: Callable[[int], object] = lambda _: None,
     ) -> Memory:
         memory, entry.memory = entry.memory, None  # a failure must not leave half an update
-        if memory is None or entry.identity != conversation[:2] or len(memory.turns) > turns:
+        if memory is None or entry.identity != conversation.identity or memory.covered > turns:
             memory = Memory(self._relevance)
-            saved = self._caches.read_state(conversation.id) if turns >= _SAVE_STATE_EVERY else None
+            saved = self._caches.read_state(conversation) if turns >= _SAVE_STATE_EVERY else None
             if saved and saved[0] <= turns:
                 memory.state_position = saved[0]
                 memory.state = np.frombuffer(saved[1], "<f4").reshape(memory.state.shape)
-            entry.identity, entry.saved_position = conversation[:2], memory.state_position
-        for first in range(len(memory.turns) + 1, turns + 1, _PAGE):
+            entry.identity, entry.saved_position = conversation.identity, memory.state_position
+        for first in range(memory.covered + 1, turns + 1, _PAGE):
             last = min(first + _PAGE - 1, turns)
             self._load(memory, conversation, first, last)
             advance(last - first + 1)
         if turns >= entry.saved_position + _SAVE_STATE_EVERY:
-            self._caches.write_state(conversation.id, turns, memory.state.astype("<f4").tobytes())
+            self._caches.write_state(conversation, turns, memory.state.astype("<f4").tobytes())
             entry.saved_position = turns
         entry.memory, entry.size = memory, len(memory.codes)
         return memory
 
     def _load(self, memory: Memory, conversation: Conversation, first: int, last: int) -> None:
         rows = self._caches.read(conversation.id, first, last)
-        if len(rows) != last - first + 1:
-            raise DialogxError(
-                f"Turns between {first} and {last} of this conversation are gone: it was erased "
-                "just now, or rows were deleted by hand. Try again, or forget the conversation."
-            )
-        size = self._encoder.spec.size
-        encoded = {turn.position: Encoded.from_bytes(data, size) for turn, data in rows if data}
-        if missing := [turn for turn, data in rows if not data]:
-            fresh = dict(
-                zip((t.position for t in missing), self._encoder.turns(missing), strict=True)
-            )
-            self._caches.write(conversation.id, {at: each.to_bytes() for at, each in fresh.items()})
+        encoded = {}
+        for turn, data in rows:
+            cached = Encoded.from_bytes(data, self._encoder.spec.size) if data else None
+            if cached and len(cached.codes) == len(passages(turn.text)):  # or it was edited in SQL
+                encoded[turn.position] = cached
+        if missing := {turn.position: turn for turn, _ in rows if turn.position not in encoded}:
+            fresh = dict(zip(missing, self._encoder.turns(list(missing.values())), strict=True))
+            self._caches.write(conversation, {at: each.to_bytes() for at, each in fresh.items()})
             encoded |= fresh
-        memory.extend([turn for turn, _ in rows], [encoded[turn.position] for turn, _ in rows])
+        if rows:
+            memory.extend([turn for turn, _ in rows], [encoded[turn.position] for turn, _ in rows])
+        memory.covered = last
 
     def _evict(self) -> None:
         with self._lock:

@@ -34,6 +34,7 @@ class Memory:
     def __init__(self, relevance: Relevance) -> None:
         self._relevance = relevance
         self.state, self.state_position = relevance.start, 0  # the GRU's, after that turn
+        self.covered = 0  # every recallable turn up to this position is here
         self.speakers: dict[tuple[str, str | None], int] = {}  # (role, name) -> its number
         # By turn:
         self.turns: list[Turn] = []
@@ -52,7 +53,7 @@ class Memory:
         self.postings: dict[str, array[int]] = {}
 
     def extend(self, turns: Sequence[Turn], encoded: Sequence[Encoded]) -> None:
-        seen = max(self.state_position - len(self.turns), 0)
+        seen = sum(turn.position <= self.state_position for turn in turns)
         vectors = np.array([each.vector for each in encoded])
         self.state, keys = self._relevance.advance(self.state, vectors, seen)
         self.keys.extend(keys)
@@ -80,7 +81,7 @@ class Memory:
         self.asking.extend(list(map(asking_share, texts)))
         self.about.extend(list(map(about_whom, texts)))
         self.changing.extend(list(map(signals_change, texts)))
-        self.state_position = max(self.state_position, len(self.turns))
+        self.state_position = max(self.state_position, turns[-1].position)
 
     def passage(self, index: int) -> str:
         owner = self.owners.values[index]

@@ -28,6 +28,7 @@ class Scores:
 
     def __init__(self, memory: Memory, parts: Mapping[str, np.ndarray]) -> None:
         self._turns, self._parts = memory.turns, np.array([parts[name] for name in PARTS], float)
+        self.latest = memory.turns[-4:]
         self._by_passage = self._parts.sum(0)
         self._bounds = np.append(memory.starts.values, len(self._by_passage))
         self.totals = np.maximum.reduceat(self._by_passage, memory.starts.values)
@@ -36,6 +37,9 @@ class Scores:
         start, end = self._bounds[index : index + 2]
         column = start + self._by_passage[start:end].argmax()
         return dict(zip(PARTS, self._parts[:, column].tolist(), strict=True))
+
+    def position(self, index: int) -> int:
+        return self._turns[index].position
 
     def hit(self, index: int, reason: str = "relevant") -> Hit:
         turn, (start, end) = self._turns[index], self._bounds[index : index + 2]

@@ -15,6 +15,16 @@ class Stream:
         self.context, self._pieces = context, pieces
         self.reply: Reply | None = None
 
+    @classmethod
+    def of(cls, reply: Reply) -> "Stream":
+        """A reply that is already written, as one piece."""
+
+        def whole() -> Generator[str, None, Reply]:
+            yield reply.text
+            return reply
+
+        return cls(reply.context, whole())
+
     def __iter__(self) -> "Stream":
         return self
 

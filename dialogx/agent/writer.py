@@ -1,11 +1,12 @@
 """From a prompt to the reply's text, piece by piece."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from dialogx.agent.batch import Batch
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.grounding import grounds
 from dialogx.agent.runtime import open_tokenizer
@@ -28,6 +29,7 @@ class Writer:
         self._prompts = PromptBuilder(manifest.layout, self._tokenizer)
         self._blank = np.load(folder / f"{DECODER}.blank.npy").tolist()
         self._decoder = Decoder(folder, manifest.decoder, device)
+        self._batch = Batch(self._decoder)
 
     def check(self, settings: Settings) -> None:
         self._prompts.check(settings.persona, self._window - settings.max_tokens)
@@ -52,10 +54,14 @@ class Writer:
         rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
         tree = self._decoder.start(prompt.tokens, room, prompt.shared)
+        with self._batch.seat(tree, settings.beams) as steps:
+            return (yield from self._pieces(search(steps, settings, rules), settings))
+
+    def _pieces(self, found: Iterator[int], settings: Settings) -> Generator[str, None, str]:
         enough = max(settings.min_tokens, settings.max_tokens // 2)
         tokens: list[int] = []
         sent = text = ""
-        for token in search(tree, settings, rules):
+        for token in found:
             tokens.append(token)
             text = self._tokenizer.decode(tokens).lstrip()
             if (

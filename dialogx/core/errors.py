@@ -9,6 +9,14 @@ class NotFoundError(DialogxError):
     """No conversation or reply has that id."""
 
 
+class ConflictError(DialogxError):
+    """What was asked for contradicts what is stored."""
+
+
+class UnavailableError(DialogxError):
+    """The database or a server failed. The same request may succeed later."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()

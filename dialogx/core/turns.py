@@ -24,7 +24,7 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn(Message):
-    """A stored message. Positions start at 1 in each conversation and have no gaps."""
+    """A stored message. Positions count up from 1 in each conversation and are never reused."""
 
     position: int
 
@@ -63,6 +63,21 @@ class Chat:
     messages: list[Message]
 
 
+@dataclass(frozen=True)
+class Transcript:
+    """Turns as another system holds them, each under a key that stays the same."""
+
+    messages: dict[str, Message]
+    follows: str | None = None  # the key of the turn before these
+    rewound: list[str] = field(default_factory=list)
+    restarted: datetime | None = None  # nothing said up to then is to be recalled
+
+
+def reply_key(key: str) -> str:
+    """The key of the reply to the message that has `key`."""
+    return f"{key}/reply"
+
+
 def check_text(value: object, what: str = "message", limit: int = MAX_TEXT_CHARS) -> str:
     """Return `value` if it is text that can be stored whole."""
     if not isinstance(value, str):
@@ -84,6 +99,10 @@ def check_text(value: object, what: str = "message", limit: int = MAX_TEXT_CHARS
 
 def check_conversation(value: object) -> str:
     return check_text(value, "conversation id", MAX_NAME_CHARS)
+
+
+def check_key(value: object) -> str | None:
+    return None if value is None else check_text(value, "request key", MAX_NAME_CHARS)
 
 
 def check_message(message: Message) -> Message:

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from dialogx.core.errors import NotFoundError
 from dialogx.core.settings import PARTS
+from dialogx.db.conversations import find_conversation
 from dialogx.db.database import Database
-from dialogx.db.history import find_conversation
 from dialogx.db.schema import TURN_COLUMNS, conversations, replies, scores, turns
 
 Record = dict[str, Any]
@@ -87,9 +87,9 @@ class Audit:
         asked = sa.select(turns.c.text).where(
             in_chat, turns.c.position == reply["message_position"]
         )
-        reply["message"] = self._all(asked)[0]["text"]
+        reply["message"] = next((row["text"] for row in self._all(asked)), None)  # unless erased
         candidates = self._all(
-            sa.select(scores, turns.c.role, turns.c.name, turns.c.text)
+            sa.select(scores, *TURN_COLUMNS[1:])
             .join(turns, in_chat & (turns.c.position == scores.c.position))
             .where(scores.c.reply_id == reply["id"])
             .order_by(scores.c.score.desc(), scores.c.position)

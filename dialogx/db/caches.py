@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from dialogx.core.turns import Turn
+from dialogx.db.conversations import Conversation
 from dialogx.db.database import Database
 from dialogx.db.schema import TURN_COLUMNS, conversations, gru_states, to_turn, turns, vectors
 
@@ -20,6 +21,7 @@ _READ = (
     )
     .where(turns.c.conversation_id == sa.bindparam("id"))
     .where(turns.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
+    .where(turns.c.hidden.is_(None))
     .order_by(turns.c.position)
 )
 
@@ -34,32 +36,35 @@ class Caches:
         self._database, self.fingerprint = database, fingerprint
 
     def read(self, conversation_id: int, first: int, last: int) -> list[tuple[Turn, bytes | None]]:
-        """The turns from `first` to `last`, each with its vectors if this model made them."""
+        """The recallable turns from `first` to `last`, with any vectors that this model made."""
         given = {"id": conversation_id, "first": first, "last": last}
         with self._database.read() as connection:
             rows = connection.execute(_READ, given | {"fingerprint": self.fingerprint})
             return [(to_turn(row), row.data) for row in rows]
 
-    def write(self, conversation_id: int, data: Mapping[int, bytes]) -> None:
+    def write(self, conversation: Conversation, data: Mapping[int, bytes]) -> None:
         with self._database.write() as connection:
-            if _lock(connection, conversation_id):
+            if _lock(connection, conversation):
                 cached = {at: Cached(self.fingerprint, each) for at, each in data.items()}
-                put_vectors(connection, conversation_id, cached)
+                put_vectors(connection, conversation.id, cached)
 
-    def read_state(self, conversation_id: int) -> tuple[int, bytes] | None:
+    def read_state(self, conversation: Conversation) -> tuple[int, bytes] | None:
         """A position, and the GRU's state after that turn."""
         query = sa.select(gru_states.c.position, gru_states.c.data).filter_by(
-            conversation_id=conversation_id, fingerprint=self.fingerprint
+            conversation_id=conversation.id, fingerprint=self._state_name(conversation)
         )
         with self._database.read() as connection:
             row = connection.execute(query).first()
         return (row.position, row.data) if row else None
 
-    def write_state(self, conversation_id: int, position: int, data: bytes) -> None:
+    def write_state(self, conversation: Conversation, position: int, data: bytes) -> None:
         with self._database.write() as connection:
-            if _lock(connection, conversation_id):
-                cached = {position: Cached(self.fingerprint, data)}
-                _put(connection, gru_states, conversation_id, cached)
+            if _lock(connection, conversation):
+                cached = {position: Cached(self._state_name(conversation), data)}
+                _put(connection, gru_states, conversation.id, cached)
+
+    def _state_name(self, conversation: Conversation) -> str:
+        return f"{self.fingerprint}.{conversation.revision}"  # the GRU reads recallable turns only
 
 
 def put_vectors(connection: Connection, conversation_id: int, data: Mapping[int, Cached]) -> None:
@@ -79,7 +84,7 @@ def _put(
     connection.execute(statement, rows)
 
 
-def _lock(connection: Connection, conversation_id: int) -> bool:
-    """False if the conversation has been erased meanwhile."""
-    query = sa.select(conversations.c.id).filter_by(id=conversation_id).with_for_update()
-    return connection.execute(query).first() is not None
+def _lock(connection: Connection, conversation: Conversation) -> bool:
+    """False if any of the conversation has been erased or hidden meanwhile."""
+    query = sa.select(conversations.c.revision).filter_by(id=conversation.id).with_for_update()
+    return connection.execute(query).scalar() == conversation.revision

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import URL, Connection, make_url
 
-from dialogx.core.errors import DialogxError, first_line
+from dialogx.core.errors import DialogxError, UnavailableError, first_line
 from dialogx.db.schema import REVISION, VERSION_TABLE
 
 DEFAULT_URL = "sqlite:///dialogx.db"
@@ -76,7 +76,11 @@ class Database:
         if self.is_sqlite:
             with self.read() as connection:
                 connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise UnavailableError(
+                        f"The rows are deleted, but another program is reading {self.name}, so "
+                        "their bytes are still on disk. Close it, then erase again."
+                    )
 
     def _sqlite_engine(self) -> Any:
         in_memory = self.url.database in (None, "", ":memory:")
@@ -174,7 +178,7 @@ class Database:
                 else "Check the URL, and that the server is running."
             )
             cause = first_line(getattr(error, "orig", error))
-            raise DialogxError(f"The database {self.name} failed: {cause}. {fix}") from error
+            raise UnavailableError(f"The database {self.name} failed: {cause}. {fix}") from error
 
 
 def _parse(text: str) -> URL:

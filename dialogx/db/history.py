@@ -1,45 +1,40 @@
 """The history store: every turn, in order, and the log of each reply."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from dialogx.core.errors import DialogxError, NotFoundError
-from dialogx.core.turns import Chat, Message, check_conversation
+from dialogx.core.errors import ConflictError
+from dialogx.core.turns import Chat, Message, reply_key
 from dialogx.db.caches import Cached, put_vectors
-from dialogx.db.database import Database
-from dialogx.db.schema import conversations, replies, scores, turns
-
-_c = conversations.c
-
-_FIND = sa.select(_c.id, _c.created, _c.turns).where(_c.name == sa.bindparam("name"))
-# One statement creates or extends a conversation, and locks its row until the transaction ends.
-_EXTEND = (
-    sa.text(
-        f"INSERT INTO {conversations.name} (name, turns, created) VALUES (:name, :count, :now) "
-        f"ON CONFLICT (name) DO UPDATE SET turns = {conversations.name}.turns + :count"
-    )
-    .bindparams(sa.bindparam("name", type_=_c.name.type))
-    .bindparams(sa.bindparam("now", type_=_c.created.type))
+from dialogx.db.conversations import (
+    Conversation,
+    append_turns,
+    find_conversation,
+    lock_conversation,
 )
+from dialogx.db.database import Database
+from dialogx.db.schema import replies, scores, turns
+
+_IN_CHAT = turns.c.conversation_id == sa.bindparam("id")
 _STATE = (
     sa.select(turns.c.state)
-    .where(turns.c.conversation_id == sa.bindparam("id"), turns.c.state.isnot(None))
+    .where(_IN_CHAT, turns.c.state.isnot(None), turns.c.hidden.is_(None))
     .order_by(turns.c.position.desc())
     .limit(1)
 )
-
-
-class Conversation(NamedTuple):
-    """`id` and `created` tell it from an erased conversation of the same name."""
-
-    id: int
-    created: datetime
-    turns: int
+_BY_KEY = (
+    sa.select(turns.c.position, turns.c.role, turns.c.text, replies.c.id.label("reply_id"))
+    .outerjoin(
+        replies,
+        (replies.c.conversation_id == turns.c.conversation_id)
+        & (replies.c.position == turns.c.position),
+    )
+    .where(_IN_CHAT, turns.c.key == sa.bindparam("key"))
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +42,7 @@ class ReplyLog:
     """Why a reply was given. Each of `scores` is a row of that table."""
 
     message_position: int
+    reach: int
     model: str
     ending: str
     settings: dict[str, Any]
@@ -63,23 +59,56 @@ class History:
         with self._database.read() as connection:
             return find_conversation(connection, name)
 
-    def append(self, name: str, message: Message, vector: Cached | None) -> Conversation:
-        """Store a turn. Its position is the `turns` of the conversation that is returned."""
+    def append(
+        self, name: str, message: Message, vector: Cached | None, key: str | None = None
+    ) -> Conversation:
+        """Store a turn, unless its key is there. Its position is the `turns` that is returned."""
         with self._database.write() as connection:
-            return _append(connection, name, [message], vector)
+            if key is not None:
+                stored = lock_conversation(connection, name)
+                if known := _by_key(connection, stored, key):
+                    if (known.role, known.text) != (message.role, message.text):
+                        raise ConflictError(
+                            f"The request key {key!r} was used for another message. Give each "
+                            "message a key of its own."
+                        )
+                    if vector:
+                        put_vectors(connection, stored.id, {known.position: vector})
+                    return stored._replace(turns=known.position)
+            return _append(connection, name, message, vector, key)
+
+    def reply_to(self, conversation: Conversation, key: str) -> int | None:
+        """The id of the reply to the message that has this key."""
+        with self._database.read() as connection:
+            known = _by_key(connection, conversation, reply_key(key))
+        return known.reply_id if known else None
 
     def append_reply(
-        self, name: str, asked_in: Conversation, text: str, vector: Cached | None, log: ReplyLog
-    ) -> tuple[int, int]:
-        """Store a reply and its log together. Returns the reply's id and its position."""
+        self,
+        name: str,
+        asked_in: Conversation,
+        text: str,
+        vector: Cached | None,
+        log: ReplyLog,
+        key: str | None = None,
+    ) -> tuple[int, int | None]:
+        """Store a reply and its log together, and return its id and position.
+
+        `key` is the message's. If a retry was answered first: that reply's id, and None.
+        """
+        key = key and reply_key(key)
         with self._database.write() as connection:
-            stored = _append(connection, name, [Message(role="assistant", text=text)], vector)
-            if stored[:2] != asked_in[:2]:  # the log quotes the erased turns
-                raise DialogxError(
-                    f"The conversation {name!r} was erased during the reply, so the reply was "
-                    "not stored. Send the message again to start afresh."
+            if key and (known := _by_key(connection, lock_conversation(connection, name), key)):
+                if known.reply_id is not None:
+                    return known.reply_id, None
+                key = None
+            stored = _append(connection, name, Message(role="assistant", text=text), vector, key)
+            if stored.identity != asked_in.identity:  # the log may quote what was erased
+                raise ConflictError(
+                    f"Turns of {name!r} were rewound or erased during the reply, so the reply was "
+                    "not stored. Send the message again."
                 )
-            row = {key: value for key, value in vars(log).items() if key != "scores"}
+            row = {field: value for field, value in vars(log).items() if field != "scores"}
             row |= {"conversation_id": stored.id, "position": stored.turns}
             inserted: Any = connection.execute(replies.insert(), row)
             (reply_id,) = inserted.inserted_primary_key
@@ -99,56 +128,36 @@ class History:
         What is stored already is skipped, so an import can be repeated, or a chat extended.
         """
         added: dict[str, int] = {}
+        query = (
+            sa.select(turns.c.position, turns.c.role, turns.c.text)
+            .where(_IN_CHAT, turns.c.position <= sa.bindparam("count"))
+            .order_by(turns.c.position)
+        )
         with self._database.write() as connection:
             for chat in chats:
-                stored = _extend(connection, chat.id, 0)
-                query = sa.select(turns.c.role, turns.c.text).filter_by(conversation_id=stored.id)
-                known = connection.execute(query.order_by(turns.c.position)).all()
-                for position, (row, new) in enumerate(zip(known, chat.messages, strict=False), 1):
-                    if tuple(row) != (new.role, new.text):
-                        raise DialogxError(
+                stored = lock_conversation(connection, chat.id)
+                given = {"id": stored.id, "count": len(chat.messages)}
+                for position, role, text in connection.execute(query, given).all():
+                    new = chat.messages[position - 1]
+                    if (role, text) != (new.role, new.text):
+                        raise ConflictError(
                             f"The conversation {chat.id!r} already has another turn {position}, so "
                             "nothing was imported. Give this chat another id, or import it whole."
                         )
                 if unseen := chat.messages[stored.turns :]:
-                    _append(connection, chat.id, unseen, None)
+                    append_turns(connection, chat.id, [(None, each) for each in unseen])
                 added[chat.id] = added.get(chat.id, 0) + len(unseen)
         return added
 
-    def forget(self, name: str) -> int:
-        """Erase a conversation and all that was derived from it. Returns its number of turns."""
-        with self._database.write() as connection:
-            found = find_conversation(connection, name)
-            connection.execute(conversations.delete().where(_c.id == found.id))
-        self._database.scrub()
-        return found.turns
 
-
-def find_conversation(connection: Connection, name: str) -> Conversation:
-    row = connection.execute(_FIND, {"name": check_conversation(name)}).first()
-    if row is None:
-        raise NotFoundError(
-            f"There is no conversation {name!r} in this database. Check the id and --db; "
-            "`dialogx audit show` lists the conversations."
-        )
-    return Conversation(*row)
-
-
-def _extend(connection: Connection, name: str, count: int) -> Conversation:
-    connection.execute(_EXTEND, {"name": name, "count": count, "now": datetime.now(timezone.utc)})
-    return find_conversation(connection, name)
+def _by_key(connection: Connection, conversation: Conversation, key: str) -> Any:
+    return connection.execute(_BY_KEY, {"id": conversation.id, "key": key}).first()
 
 
 def _append(
-    connection: Connection, name: str, messages: Sequence[Message], vector: Cached | None
+    connection: Connection, name: str, message: Message, vector: Cached | None, key: str | None
 ) -> Conversation:
-    """`vector` belongs to the last message."""
-    stored, now = _extend(connection, name, len(messages)), datetime.now(timezone.utc)
-    rows = [
-        vars(message) | {"conversation_id": stored.id, "position": at, "time": message.time or now}
-        for at, message in enumerate(messages, stored.turns - len(messages) + 1)
-    ]
-    connection.execute(turns.insert(), rows)
+    stored = append_turns(connection, name, [(key, message)])
     if vector:
         put_vectors(connection, stored.id, {stored.turns: vector})
     return stored

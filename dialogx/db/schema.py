@@ -58,6 +58,8 @@ conversations = sa.Table(
     sa.Column("name", AnyText, nullable=False, unique=True),
     sa.Column("turns", sa.Integer, nullable=False),  # updating it locks the conversation
     sa.Column("created", UtcTime, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),  # rises when turns are hidden or erased
+    sa.Column("pruned_at", sa.Integer, nullable=False),  # `turns` when old ones were last erased
     sqlite_autoincrement=True,  # an erased conversation's id is never given out again
 )
 
@@ -71,6 +73,18 @@ turns = sa.Table(
     sa.Column("time", UtcTime, nullable=False),
     sa.Column("text", AnyText, nullable=False),
     sa.Column("state", sa.JSON(none_as_null=True)),
+    sa.Column("checksum", sa.Text, nullable=False),
+    sa.Column("key", AnyText),  # whoever stores a turn under a key can safely do so again
+    sa.Column("hidden", sa.Text),  # why it is no longer recalled: "rewound" or "restart"
+    sa.Column("hidden_at", sa.Integer),  # the conversation's `turns` at that moment
+)
+sa.Index(
+    "dialogx_turns_by_key",
+    turns.c.conversation_id,
+    turns.c.key,
+    unique=True,
+    sqlite_where=turns.c.key.isnot(None),
+    postgresql_where=turns.c.key.isnot(None),
 )
 sa.Index(
     "dialogx_turns_with_state",
@@ -110,7 +124,8 @@ replies = sa.Table(
     sa.Column("ending", sa.Text, nullable=False),
     sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("timings_ms", sa.JSON, nullable=False),
-    sa.Column("prompt", AnyText, nullable=False),
+    sa.Column("reach", sa.Integer, nullable=False),  # from the message to the oldest turn used
+    sa.Column("prompt", AnyText),  # null once a turn in it has been erased
     sa.UniqueConstraint("conversation_id", "position"),
     sqlite_autoincrement=True,
 )
@@ -126,6 +141,14 @@ scores = sa.Table(
     sa.Column("score", sa.Float, nullable=False),
     *(sa.Column(part, sa.Float, nullable=False) for part in PARTS),
     sqlite_with_rowid=False,
+)
+
+# What was said up to `until` is not taken in from Rasa again.
+erasures = sa.Table(
+    "dialogx_erasures",
+    metadata,
+    sa.Column("subject", sa.Text, primary_key=True),  # SHA-256 of a conversation's name, or "*"
+    sa.Column("until", UtcTime, nullable=False),
 )
 
 TURN_COLUMNS = [turns.c[name] for name in ("position", "role", "text", "name", "time", "state")]

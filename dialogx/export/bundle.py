@@ -12,7 +12,7 @@ from dialogx.agent.runtime import choose_device, open_tokenizer
 from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import DECODER, ENCODER, RELEVANCE, Manifest, checksum, write_manifest
 from dialogx.core.progress import progress
-from dialogx.core.prompt import PromptBuilder
+from dialogx.core.prompt import Prompt, PromptBuilder
 from dialogx.core.turns import Hit, Message
 from dialogx.export import checks
 from dialogx.export.calibration import Activations
@@ -64,11 +64,11 @@ def export_bundle(
         save_blank_tokens(tokenizer, folder)
         prompts = PromptBuilder(layout, open_tokenizer(folder, DECODER))
 
-        def samples(half: slice) -> list[list[int]]:
+        def samples(half: slice) -> list[Prompt]:
             contexts = (_as_context(chat.messages) for chat in sample_chats(half))
-            return [prompts.build(c, defaults.persona, parts.window).tokens for c in contexts]
+            return [prompts.build(c, defaults.persona, parts.window) for c in contexts]
 
-        activations = Activations(model, samples(CALIBRATION)) if int8 else None
+        activations = Activations(model, [p.tokens for p in samples(CALIBRATION)]) if int8 else None
         bar.update()
         export_decoder(parts, folder, activations)
         bar.update()

@@ -9,6 +9,7 @@ import torch
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.encoder import Encoder
 from dialogx.agent.relevance import Relevance
+from dialogx.core.prompt import Prompt
 from dialogx.export.encoder import reference_states
 from dialogx.export.samples import CHECK, sample_texts
 from dialogx.models.relevance import RelevanceEncoder
@@ -57,19 +58,18 @@ def check_relevance(
 
 
 @torch.inference_mode()
-def check_decoder(
-    decoder: Decoder, model: Any, sequences: list[list[int]], int8: bool
-) -> list[Check]:
+def check_decoder(decoder: Decoder, model: Any, prompts: list[Prompt], int8: bool) -> list[Check]:
+    """Over the dialogue's tokens: the persona before them is given, never predicted."""
     losses, divergences = [], []
-    for tokens in sequences:
+    for tokens, shared in ((each.tokens, each.shared) for each in prompts):
         logits = model(torch.tensor([tokens[:-1]]), use_cache=False).logits[0]
         expected = logits.log_softmax(-1).numpy()
         tree, prompt = decoder.start(tokens, room=0), tokens[: -1 - _STEPS]
         runs = [tree.feed(prompt, keep=len(prompt), full=True)]
         runs += [tree.feed([token], keep=1, full=True) for token in tokens[len(prompt) : -1]]
         gap = expected - np.concatenate([scores for _, _, scores in runs])
-        losses.append(gap[np.arange(len(gap)), tokens[1:]])
-        divergences.append((np.exp(expected) * gap).sum(1))
+        losses.append(gap[np.arange(len(gap)), tokens[1:]][shared:])
+        divergences.append((np.exp(expected) * gap).sum(1)[shared:])
     rise = 100 * np.expm1(np.concatenate(losses).mean())
     divergence = np.abs(np.concatenate(divergences)).mean()
     return [

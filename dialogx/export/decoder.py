@@ -36,15 +36,15 @@ class _Builder:
         self.model, self.spec, self.activations = model, decoder_spec(model), activations
         self.int8 = activations is not None
         g = self.g = Graph()
-        self.tokens = g.input("tokens", np.int64, 1, "tokens")
-        self.prefix = g.input("prefix", np.float32, 1, "prefixes", self.spec.size)  # Z, or nothing
-        self.positions = g.input("positions", np.int64, 1, "rows")
-        mask = g.input("mask", np.float32, "rows", "capacity")  # added to the attention scores
-        self.slots = g.input("slots", np.int64, 1, model.kv_heads, "rows", 3)  # where to cache
+        self.tokens = g.input("tokens", np.int64, "batch", "tokens")
+        self.prefix = g.input("prefix", np.float32, "batch", "z", self.spec.size)  # Z, or nothing
+        self.positions = g.input("positions", np.int64, "batch", "rows")
+        mask = g.input("mask", np.float32, "batch", 1, "rows", "capacity")  # added to the scores
+        self.slots = g.input("slots", np.int64, "batch", model.kv_heads, "rows", 3)  # in the cache
         self.keep = g.input("keep", np.int64, "kept")  # the rows to predict from
         self.k = g.input("k", np.int64, 1)
         # Query heads that share a key head are stacked as rows, so keys are never repeated.
-        self.mask = g.op("Tile", mask, [model.heads // model.kv_heads, 1])
+        self.mask = g.op("Tile", mask, [1, 1, model.heads // model.kv_heads, 1])
         self.angles = []
         if model.rotary:
             tables = model.rotary(torch.zeros(1), torch.arange(model.window)[None])
@@ -52,7 +52,7 @@ class _Builder:
 
     def build(self) -> Graph:
         g, model = self.g, self.model
-        x = g.op("Concat", self.prefix, self._embed(), axis=1)  # [1, rows, size]
+        x = g.op("Concat", self.prefix, self._embed(), axis=1)  # [batch, rows, size]
         if model.positions:
             x = g.op("Add", x, g.op("Gather", _array(model.positions.weight), self.positions))
         for layer, block in enumerate(model.blocks):
@@ -63,9 +63,9 @@ class _Builder:
             x = g.op("Add", x, self._mlp(x, block))
         scores = g.op("LogSoftmax", self._head(x), axis=-1)
         top_scores, top_ids = g.ops(2, "TopK", scores, self.k)
-        g.output("top_scores", top_scores, np.float32, 1, "kept", "top")
-        g.output("top_ids", top_ids, np.int64, 1, "kept", "top")
-        g.output("scores", scores, np.float32, 1, "kept", self.spec.vocabulary)
+        g.output("top_scores", top_scores, np.float32, "batch", "kept", "top")
+        g.output("top_ids", top_ids, np.int64, "batch", "kept", "top")
+        g.output("scores", scores, np.float32, "batch", "kept", self.spec.vocabulary)
         return g
 
     def _embed(self) -> str:
@@ -78,7 +78,7 @@ class _Builder:
     def _attention(self, x: str, block: Block, layer: int) -> str:
         g, heads, kv_heads, size = self.g, self.spec.heads, self.spec.kv_heads, self.spec.head_size
         qkv = self._project(x, block.attention_norm, block.qkv[0], *_weights(block.qkv))
-        qkv = g.op("Reshape", qkv, [1, -1, heads + 2 * kv_heads, size])
+        qkv = g.op("Reshape", qkv, [0, -1, heads + 2 * kv_heads, size])
         qkv = g.op("Transpose", qkv, perm=[0, 2, 1, 3])
         q, k, v = g.ops(3, "Split", qkv, [heads, kv_heads, kv_heads], axis=1)
         if self.angles:
@@ -87,14 +87,14 @@ class _Builder:
                 for each in (q, k)
             )
         keys, values = self._cache(k, 2 * layer), self._cache(v, 2 * layer + 1)
-        q = g.op("Reshape", q, [1, kv_heads, -1, size])
+        q = g.op("Reshape", q, [0, kv_heads, -1, size])
         scores = g.op("FusedMatMul", q, keys, transB=1, alpha=size**-0.5, domain=CONTRIB)
         mixed = g.op("MatMul", g.op("Softmax", g.op("Add", scores, self.mask), axis=-1), values)
-        mixed = g.op("Transpose", g.op("Reshape", mixed, [1, heads, -1, size]), perm=[0, 2, 1, 3])
-        return g.op("Reshape", mixed, [1, -1, heads * size])
+        mixed = g.op("Transpose", g.op("Reshape", mixed, [0, heads, -1, size]), perm=[0, 2, 1, 3])
+        return g.op("Reshape", mixed, [0, -1, heads * size])
 
     def _cache(self, new: str, index: int) -> str:
-        g, shape = self.g, (1, self.spec.kv_heads, "capacity", self.spec.head_size)
+        g, shape = self.g, ("batch", self.spec.kv_heads, "capacity", self.spec.head_size)
         past = g.input(f"past_{index}", np.float32, *shape)
         present = g.op("ScatterND", past, self.slots, new, name=f"present_{index}")
         g.output(present, present, np.float32, *shape)

@@ -1,0 +1,156 @@
+"""Replies that are under way at once share decoder steps.
+
+A step spends most of its time reading the weights, so eight rows cost far less than eight steps.
+There is no thread here: whichever reply finds the decoder free runs the step for all that wait.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from dialogx.agent.decoder import Cache, Decoder, Tree
+from dialogx.agent.search import Steps
+
+_LONGEST_PROMPT = 512  # tokens; every row attends over as much cache as the longest needs
+_ROOM = 48  # cache rows beyond the longest sequence
+_SEATS = 8
+_PATIENCE_SECONDS = 0.004  # for the others to pick their tokens; a slow reader holds nobody up
+
+Prediction = tuple[np.ndarray, np.ndarray]
+
+
+class _Seat:
+    """One hypothesis. Its cache moves into the shared store when it first has company."""
+
+    def __init__(self, batch: "Batch", tree: Tree) -> None:
+        self._batch, self.tree = batch, tree
+        self.used = 0  # rows of the shared store
+        self.asked: tuple[int, int] | None = None  # a token, and k
+        self.answer: Prediction | None = None
+        self.awaited = self.gone = False
+
+    def first(self, k: int) -> Prediction:
+        return self._batch.first(self, k)
+
+    def step(self, parents: Sequence[int], tokens: Sequence[int], k: int) -> Prediction:
+        return self._batch.step(self, tokens[0], k)
+
+
+class Batch:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._changed = threading.Condition()
+        self._seats: list[_Seat] = []
+        self._busy, self._prompts_waiting = False, 0
+        # Only the thread that has made the batch busy touches these:
+        self._stored: list[_Seat] = []  # in the order of the store's batch axis
+        self._store = decoder.empty_store(0, 0)
+        self._cache: Cache | None = None
+
+    @contextmanager
+    def seat(self, tree: Tree, beams: int) -> Iterator[Steps]:
+        long = tree.used + len(tree.pending) > _LONGEST_PROMPT
+        if beams > 1 or long or self._decoder.device != "cpu":  # the store is in main memory
+            yield tree
+            return
+        seat = _Seat(self, tree)
+        with self._changed:
+            self._seats.append(seat)
+        try:
+            yield seat
+        finally:
+            with self._changed:
+                seat.gone = True
+                self._seats.remove(seat)
+                if not self._seats:
+                    self._stored, self._cache = [], None
+                    self._store = self._decoder.empty_store(0, 0)
+                self._changed.notify_all()
+
+    def first(self, seat: _Seat, k: int) -> Prediction:
+        """Prompts go before steps, so that each step has as many rows as it can."""
+        with self._changed:
+            self._prompts_waiting += 1
+            try:
+                self._changed.wait_for(lambda: not self._busy)
+            finally:
+                self._prompts_waiting -= 1
+            self._busy = True
+        with self._freeing():
+            seat.awaited = True
+            return seat.tree.first(k)
+
+    def step(self, seat: _Seat, token: int, k: int) -> Prediction:
+        with self._changed:
+            seat.asked, seat.answer = (token, k), None
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: seat.answer or not (self._busy or self._prompts_waiting))
+            if seat.answer:
+                return seat.answer
+            self._busy = True
+        with self._freeing():
+            with self._changed:
+                self._changed.wait_for(self._all_have_asked, _PATIENCE_SECONDS)
+                asked = {each: each.asked for each in self._seats if each.asked}
+            alone = len(asked) == 1 and seat not in self._stored
+            answers = {seat: seat.tree.step([0], [token], k)} if alone else self._run(asked)
+            with self._changed:
+                for each in self._seats:
+                    each.awaited = each in answers
+                for each, answer in answers.items():
+                    each.asked, each.answer = None, answer
+            return answers[seat]
+
+    def _all_have_asked(self) -> bool:
+        return all(each.asked for each in self._seats if each.awaited)
+
+    @contextmanager
+    def _freeing(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+
+    def _run(self, asked: dict[_Seat, tuple[int, int]]) -> dict[_Seat, Prediction]:
+        """A stored seat that has not asked runs a dummy token, which its next step overwrites."""
+        self._arrange([each for each in asked if each not in self._stored])
+        self._cache = self._cache or Cache(self._decoder, self._store[:, : len(self._stored)])
+        used = [each.used for each in self._stored]
+        sees = np.arange(max(used) + 1) <= np.array(used)[:, None, None]
+        tokens = [[asked.get(each, (0, 0))[0]] for each in self._stored]
+        scores, ids = self._cache.run(tokens, sees, used, 1, max(k for _, k in asked.values()))
+        answers = {}
+        for each, (_, k) in asked.items():
+            row = self._stored.index(each)
+            answers[each] = scores[row, :, :k], ids[row, :, :k]
+            each.used += 1
+        return answers
+
+    def _arrange(self, joining: list[_Seat]) -> None:
+        """Fill the gaps that finished replies left, and make room for those that join."""
+        stored, count = self._stored, len(self._stored)
+        for row in reversed(range(count)):
+            if stored[row].gone:
+                last = stored.pop()
+                if row < len(stored):
+                    self._store[:, row], stored[row] = self._store[:, len(stored)], last
+        needed = 1 + max([each.used for each in stored] + [each.tree.used for each in joining])
+        _, seats, _, capacity, _ = self._store.shape
+        if len(stored) + len(joining) > seats or not needed <= capacity <= needed + 3 * _ROOM:
+            old, self._cache = self._store, None
+            seats = max(len(stored) + len(joining), _SEATS)
+            self._store = self._decoder.empty_store(seats, needed + _ROOM)
+            for row, each in enumerate(stored):
+                self._store[:, row, :, : each.used] = old[:, row, :, : each.used]
+        for each in joining:
+            each.used, rows = each.tree.used, self._store[:, len(stored)]
+            rows[:, :, each.used :] = 0  # the mask hides them, but they were another conversation's
+            for index, array in enumerate(each.tree.cached()):
+                rows[index, :, : each.used] = array[0]
+            stored.append(each)
+        if len(stored) != count:
+            self._cache = None
