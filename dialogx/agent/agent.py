@@ -170,6 +170,7 @@ class Agent:
                 position=position,
                 text=text,
                 context=answer.prompt.context,
+                ending=ending,
                 state=self._history.state(stored),
                 timings_ms=clock.laps,
             )
@@ -190,8 +191,8 @@ class Agent:
         answer = Answer(writer, scores, turns[-1], chosen, clock)
         context, position = answer.prompt.context, len(turns) + 1
 
-        def keep(text: str, _: str) -> Reply:
-            return Reply(id=0, position=position, text=text, context=context, timings_ms=clock.laps)
+        def keep(text: str, ending: str) -> Reply:
+            return Reply(id=0, position=position, text=text, context=context, ending=ending)
 
         return Stream(context, answer.write(keep))
 

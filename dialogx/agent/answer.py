@@ -56,10 +56,11 @@ class Answer:
             self._clock.lap("decode")
             ending = end.value
         except (GeneratorExit, KeyboardInterrupt):
-            pieces.close()
             if text:  # the user has read this much
                 keep(text, "interrupted")
             raise
+        finally:
+            pieces.close()
         return keep(text, ending)
 
     def log(self, model: str, ending: str) -> ReplyLog:
@@ -102,6 +103,7 @@ def logged_reply(log: dict[str, Any], state: dict[str, Any]) -> Reply:
         position=log["position"],
         text=log["text"],
         context=[*context, _unscored(message)],
+        ending=log["ending"],
         state=state,
         timings_ms=log["timings_ms"],
     )

@@ -13,7 +13,7 @@ import onnxruntime as ort
 from dialogx.agent.runtime import open_session
 from dialogx.core.manifest import DECODER, DecoderSpec
 
-_CHUNK = 256  # prompt rows in one run; bounds the memory that attention takes
+_CHUNK = 128  # prompt rows in one run; bounds the memory that attention takes
 _GROWTH = 128  # rows added to a full cache; each step attends over all of them, used or not
 _HIDDEN = np.float32(-1e9)
 

@@ -1,8 +1,13 @@
 """A reply on its way."""
 
 from collections.abc import Generator
+from contextlib import suppress
 
 from dialogx.core.turns import Hit, Reply
+
+
+class _Discarded(Exception):
+    pass
 
 
 class Stream:
@@ -44,3 +49,8 @@ class Stream:
 
     def close(self) -> None:
         self._pieces.close()
+
+    def discard(self) -> None:
+        """Stop, and store no reply: for pieces that nobody has read."""
+        with suppress(_Discarded):
+            self._pieces.throw(_Discarded())

@@ -1,5 +1,6 @@
-"""`dialogx import` and `dialogx recall`."""
+"""`dialogx import`, `dialogx recall` and `dialogx forget`."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -47,3 +48,33 @@ def recall(
     else:
         rows = [(hit.position, hit.score, hit.name or hit.role, hit.excerpt) for hit in hits]
         say_table(("turn", "score", "speaker", "text"), rows)
+
+
+def forget(
+    conversation: options.AnyConversation = None,
+    older_than: Annotated[
+        str | None, typer.Option(help="Only turns past this age, like 90d.")
+    ] = None,
+    dry_run: options.DryRun = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    """Erase a conversation, or all turns older than an age, with their vectors and logs."""
+    from dialogx.core.times import time_ago
+    from dialogx.db.database import Database
+    from dialogx.db.erasure import erase
+
+    before = None if older_than is None else time_ago(older_than)
+    with closing(Database(db, read_only=True)) as database:  # a mistyped path creates nothing
+        if dry_run or not yes:
+            found = erase(database, conversation, before, dry_run=True)
+    if not (dry_run or yes):
+        typer.confirm(f"Erase {found} for good? (--yes skips this question)", abort=True, err=True)
+    if not dry_run:
+        with closing(Database(db)) as database:
+            found = erase(database, conversation, before)
+    if as_json:
+        say_json(found._asdict() | {"dry_run": dry_run})
+    else:
+        say(f"{'Would erase' if dry_run else 'Erased'} {found}.")

@@ -23,7 +23,9 @@ Model = Annotated[
 ]
 Device = Annotated[str, typer.Option(envvar="DIALOGX_DEVICE", help="auto, cpu or cuda.")]
 Conversation = Annotated[str, typer.Option("--conversation", "-c", help="The conversation's id.")]
+AnyConversation = Annotated[str | None, typer.Option("--conversation", "-c", help="Only this one.")]
 Encoder = Annotated[str, typer.Option(help="A BERT: hub name or folder.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and stop.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -1,8 +1,5 @@
 """Printing. Stored text is never trusted with the terminal."""
 
-import dataclasses
-import json
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,12 +8,8 @@ from typing import Any
 
 import typer
 
-# Control characters but for tab and newline, and those that reverse the direction of a line.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def harmless(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+from dialogx.core.escapes import harmless
+from dialogx.core.turns import to_json
 
 
 def one_line(text: str, width: int | None = None) -> str:
@@ -24,8 +17,11 @@ def one_line(text: str, width: int | None = None) -> str:
     return line if width is None or len(line) <= width else line[: width - 1] + "…"
 
 
-def say(text: str = "", end: str = "\n") -> None:
-    print(harmless(text), end=end, flush=True)
+def say(text: str = "", end: str = "\n", colour: str | None = None) -> None:
+    text = harmless(text)
+    print(
+        typer.style(text, colour) if colour and sys.stdout.isatty() else text, end=end, flush=True
+    )
 
 
 def note(text: str) -> None:
@@ -38,14 +34,14 @@ def aside(text: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    print(json.dumps(value, default=_plain), flush=True)
+    print(to_json(value), flush=True)
 
 
 def say_json_array(values: Iterable[Any]) -> None:
     """Without holding them all; nothing is printed if the first cannot be had."""
     opening = "["
     for value in values:
-        print(opening + json.dumps(value, default=_plain), end="")
+        print(opening + to_json(value), end="")
         opening = ",\n"
     print("[]" if opening == "[" else "]")
 
@@ -71,7 +67,3 @@ def _cell(value: object) -> str:
     return (
         f"{round(value, 2) + 0:.2f}" if isinstance(value, float) else harmless(one_line(str(value)))
     )
-
-
-def _plain(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else dataclasses.asdict(value)

@@ -58,7 +58,7 @@ class Settings:
             raise DialogxError("whole_sentences must be True or False.")
         if not isinstance(self.weights, Mapping):
             raise DialogxError("weights must map parts to numbers, like {'prediction': 1}.")
-        _check_names(self.weights, PARTS, "relevance part")
+        check_names(self.weights, PARTS, "relevance part")
         weights = {
             part: check_number(f"The weight of {part}", weight, float, 0, 100)
             for part, weight in self.weights.items()
@@ -77,7 +77,7 @@ class Settings:
 
     def override(self, given: Mapping[str, Any]) -> "Settings":
         """These settings with `given` applied. A default gives way to a value that rules it out."""
-        _check_names(given, [each.name for each in fields(self)], "setting")
+        check_names(given, [each.name for each in fields(self)], "setting")
         numbers = {
             name: check_number(name, value, *_RANGES[name])
             for name, value in given.items()
@@ -101,7 +101,7 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float) -> 
     return kind(value)
 
 
-def _check_names(given: Collection[str], known: Collection[str], what: str) -> None:
+def check_names(given: Collection[str], known: Collection[str], what: str) -> None:
     for name in given:
         if name not in known:
             close = difflib.get_close_matches(str(name), known, n=1)

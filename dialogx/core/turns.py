@@ -1,6 +1,7 @@
 """Messages, stored turns and replies, and the limits on them."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -51,6 +52,7 @@ class Reply:
     position: int
     text: str
     context: list[Hit]
+    ending: str = "stop"  # or "sentence", "length", "interrupted"
     state: dict[str, Any] = field(default_factory=dict)
     timings_ms: dict[str, float] = field(default_factory=dict)
 
@@ -71,6 +73,17 @@ class Transcript:
     follows: str | None = None  # the key of the turn before these
     rewound: list[str] = field(default_factory=list)
     restarted: datetime | None = None  # nothing said up to then is to be recalled
+
+
+def to_json(value: Any) -> str:
+    """With turns and replies as objects, and times in ISO 8601."""
+    return json.dumps(
+        value, default=lambda v: v.isoformat() if isinstance(v, datetime) else asdict(v)
+    )
+
+
+def hit_from_json(raw: Any) -> Hit:
+    return Hit(**raw | {"time": raw["time"] and datetime.fromisoformat(raw["time"])})
 
 
 def reply_key(key: str) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import xxhash
 
 from dialogx.core.errors import DialogxError
+from dialogx.core.times import parse_time
 from dialogx.core.turns import ROLES, Chat, Message
-from dialogx.corpora.times import parse_time
 
 END_OF_UTTERANCE = "__eou__"
 _ROLE_SPELLINGS = {"human": "user", "customer": "user", "bot": "assistant", "ai": "assistant"}

@@ -1,108 +1,206 @@
-"""Reading the transcript and the relevance log. Needs no model."""
+"""Reading the transcript and the relevance log, a page at a time. Needs no model."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from dialogx.core.errors import NotFoundError
-from dialogx.core.settings import PARTS
-from dialogx.db.conversations import find_conversation
+from dialogx.core.settings import PARTS, check_number
+from dialogx.core.turns import check_text
+from dialogx.db.conversations import Conversation, find_conversation
 from dialogx.db.database import Database
 from dialogx.db.schema import TURN_COLUMNS, conversations, replies, scores, turns
 
 Record = dict[str, Any]
-_PAGE = 1000
-_LARGEST_ID = 2**63 - 1
+_PAGE = 1000  # turns or conversations
+_REPLY_PAGE = 50
+LARGEST_ID, LARGEST_POSITION = 2**63 - 1, 2**31 - 1
+
+_r, _asked = replies.c, turns.alias("asked")
+_REPLIES = (
+    sa.select(
+        _r.id,
+        conversations.c.name.label("conversation"),
+        _r.position,
+        _r.message_position,
+        turns.c.time,
+        _asked.c.text.label("message"),  # null if it has been erased
+        turns.c.text,
+        _r.reach,
+        _r.model,
+        _r.ending,
+    )
+    .select_from(replies)
+    .join(conversations, conversations.c.id == _r.conversation_id)
+    .join(
+        turns, (turns.c.conversation_id == _r.conversation_id) & (turns.c.position == _r.position)
+    )
+    .outerjoin(
+        _asked,
+        (_asked.c.conversation_id == _r.conversation_id)
+        & (_asked.c.position == _r.message_position),
+    )
+)
+_CANDIDATES = (
+    sa.select(scores, *TURN_COLUMNS[1:])
+    .select_from(scores.join(replies))
+    .join(
+        turns,
+        (turns.c.conversation_id == _r.conversation_id) & (turns.c.position == scores.c.position),
+    )
+    .where(scores.c.reply_id.in_(sa.bindparam("ids", expanding=True)))
+    .order_by(scores.c.reply_id, scores.c.score.desc(), scores.c.position)
+)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which replies. Each field that is set narrows them down."""
+
+    conversation: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    text: str | None = None  # in the message or the reply, in any letter case
+    model: str | None = None  # the start of a fingerprint
+    min_reach: int | None = None
+    before: int | None = None  # a reply's id, to continue from
 
 
 class Audit:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def conversations(self) -> Iterator[Record]:
-        query = sa.select(conversations).order_by(conversations.c.id).limit(_PAGE)
-        after = 0
-        while page := self._all(query.where(conversations.c.id > after)):
-            after = page[-1]["id"]
-            for row in page:
-                yield {
-                    "conversation": row["name"],
-                    "turns": row["turns"],
-                    "created": row["created"],
-                }
-
-    def transcript(self, conversation: str) -> Iterator[Record]:
-        """Every turn. One that dialogx wrote has its reply's id and the positions it recalled."""
+    def find(self, conversation: str) -> Conversation:
         with self._database.read() as connection:
-            found = find_conversation(connection, conversation)
-        for first in range(1, found.turns + 1, _PAGE):
-            span = first, first + _PAGE - 1
+            return find_conversation(connection, conversation)
+
+    def conversations(self, after: int = 0) -> Iterator[Record]:
+        """In the order in which they began. `turns` is the latest position."""
+        c = conversations.c
+        query = sa.select(c.id, c.name.label("conversation"), c.turns, c.created).order_by(c.id)
+        while page := self._all(query.where(c.id > after).limit(_PAGE)):
+            after = page[-1]["id"]
+            yield from page
+
+    def transcript(
+        self, conversation: str, first: int = 1, last: int | None = None
+    ) -> Iterator[Record]:
+        """Every turn. One that dialogx wrote has its reply's id and the positions it recalled."""
+        found = self.find(conversation)
+        last = min(found.turns, last or found.turns)
+        for start in range(first, last + 1, _PAGE):
+            span = start, min(start + _PAGE - 1, last)
+            ours = (_r.conversation_id == turns.c.conversation_id) & (
+                _r.position == turns.c.position
+            )
             page = self._all(
-                sa.select(*TURN_COLUMNS, replies.c.id.label("reply"))
-                .outerjoin(replies, _same_turn(replies.c.position))
+                sa.select(*TURN_COLUMNS, turns.c.hidden, _r.id.label("reply"))
+                .outerjoin(replies, ours)
                 .where(turns.c.conversation_id == found.id, turns.c.position.between(*span))
                 .order_by(turns.c.position)
             )
-            recalled: dict[int, list[int]] = {}
+            recalled = defaultdict(list)
             for row in self._all(
                 sa.select(scores.c.reply_id, scores.c.position)
                 .join(replies)
-                .where(replies.c.conversation_id == found.id, replies.c.position.between(*span))
+                .where(_r.conversation_id == found.id, _r.position.between(*span))
                 .where(scores.c.selected == "relevant")
                 .order_by(scores.c.position)
             ):
-                recalled.setdefault(row["reply_id"], []).append(row["position"])
-            for row in page:
-                yield row | {"recalled": recalled.get(row["reply"], [])}
+                recalled[row["reply_id"]].append(row["position"])
+            yield from (row | {"recalled": recalled.get(row["reply"], [])} for row in page)
+
+    def replies(self, which: Filter) -> Iterator[Record]:
+        """The latest first."""
+        query, order = _REPLIES.where(*_conditions(which)), _r.id
+        if which.conversation is not None:  # the same order, from the conversation's own index
+            query = query.where(_r.conversation_id == self.find(which.conversation).id)
+            order = _r.position
+        query, rest = query.order_by(order.desc()).limit(_REPLY_PAGE), sa.true()
+        if which.before is not None:
+            before = check_number("before", which.before, int, 1, LARGEST_ID)
+            start = self._all(sa.select(order.label("at")).where(_r.id == before))
+            rest = order < start[0]["at"] if start else _r.id < before
+        wanted = (which.text or "").lower()
+        while page := self._all(query.where(rest)):
+            rest = order < page[-1][order.name]
+            yield from (r for r in page if wanted in f"{r['message'] or ''}\n{r['text']}".lower())
+
+    def logs(self, ids: Sequence[int]) -> Iterator[Record]:
+        """These replies' logs, each with its candidates best first."""
+        for start in range(0, len(ids), _REPLY_PAGE):
+            chosen = ids[start : start + _REPLY_PAGE]
+            candidates = defaultdict(list)
+            for row in self._all(_CANDIDATES, ids=chosen):
+                row["parts"] = {part: row.pop(part) for part in PARTS}
+                candidates[row.pop("reply_id")].append(row)
+            query = _REPLIES.add_columns(_r.settings, _r.timings_ms, _r.prompt)
+            logs = {log["id"]: log for log in self._all(query.where(_r.id.in_(chosen)))}
+            for log in (logs[each] for each in chosen if each in logs):
+                yield log | {"candidates": _explained(candidates[log["id"]], log)}
 
     def why(self, reply_id: int | None = None, conversation: str | None = None) -> Record:
-        """A reply's log, with its candidates best first. Without an id, the latest reply's."""
-        query = (
-            sa.select(
-                replies, conversations.c.name.label("conversation"), turns.c.text, turns.c.time
-            )
-            .join(conversations, conversations.c.id == replies.c.conversation_id)
-            .join(turns, _same_turn(replies.c.position))
+        """One reply's log. Without an id, the latest reply's."""
+        latest = next(self.replies(Filter(conversation)), {}) if reply_id is None else {}
+        wanted = reply_id or latest.get("id", 0)
+        for log in self.logs([wanted] if 0 < wanted <= LARGEST_ID else []):
+            if conversation in (None, log["conversation"]):
+                return log
+        where = "this database" if conversation is None else f"the conversation {conversation!r}"
+        raise NotFoundError(
+            f"There is no reply {'yet' if reply_id is None else reply_id} in {where}. "
+            "`dialogx audit list` gives the id of each reply."
         )
-        latest = replies.c.id
-        if conversation is not None:
-            with self._database.read() as connection:
-                found = find_conversation(connection, conversation)
-            query, latest = query.where(replies.c.conversation_id == found.id), replies.c.position
-        if reply_id is not None:
-            query = query.where(replies.c.id == (reply_id if 0 < reply_id <= _LARGEST_ID else 0))
-        rows = self._all(query.order_by(latest.desc()).limit(1))
-        if not rows:
-            which = "yet" if reply_id is None else reply_id
-            where = (
-                "this database" if conversation is None else f"the conversation {conversation!r}"
-            )
-            raise NotFoundError(
-                f"There is no reply {which} in {where}. `dialogx audit show CONVERSATION` gives "
-                "the id of each reply."
-            )
-        reply = rows[0]
-        in_chat = turns.c.conversation_id == reply.pop("conversation_id")
-        asked = sa.select(turns.c.text).where(
-            in_chat, turns.c.position == reply["message_position"]
-        )
-        reply["message"] = next((row["text"] for row in self._all(asked)), None)  # unless erased
-        candidates = self._all(
-            sa.select(scores, *TURN_COLUMNS[1:])
-            .join(turns, in_chat & (turns.c.position == scores.c.position))
-            .where(scores.c.reply_id == reply["id"])
-            .order_by(scores.c.score.desc(), scores.c.position)
-        )
-        for row in candidates:
-            del row["reply_id"]
-            row["parts"] = {part: row.pop(part) for part in PARTS}
-        return reply | {"candidates": candidates}
 
-    def _all(self, query: Any) -> list[Record]:
+    def _all(self, query: Any, **given: Any) -> list[Record]:
         with self._database.read() as connection:
-            return [dict(row) for row in connection.execute(query).mappings()]
+            result = connection.execute(query, given)
+            names = list(map(str, result.keys()))
+            return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
-def _same_turn(position: Any) -> Any:
-    return (turns.c.conversation_id == replies.c.conversation_id) & (turns.c.position == position)
+def _conditions(which: Filter) -> Iterator[Any]:
+    if which.since:
+        yield turns.c.time >= which.since
+    if which.until:
+        yield turns.c.time < which.until
+    if which.model:
+        yield _r.model.like(_pattern(check_text(which.model, "model", 64)) + "%", escape="/")
+    if which.min_reach:
+        yield _r.reach >= check_number("min_reach", which.min_reach, int, 0, LARGEST_POSITION)
+    if which.text:
+        pattern = f"%{_pattern(check_text(which.text, 'search text', 1000))}%"
+        texts = (sa.func.lower(each.c.text, type_=sa.Text) for each in (turns, _asked))
+        yield sa.or_(*(text.like(pattern, escape="/") for text in texts))
+
+
+def _pattern(text: str) -> str:
+    """For LIKE, and a little too wide: SQL's `lower` may know only ASCII, and NUL is escaped."""
+
+    def one(char: str) -> str:
+        if char in "\0\uffff":
+            return "__"
+        if not char.isascii() and char.lower() != char.upper():
+            return "_"
+        return "/" * (char in "%_/") + char.lower()
+
+    return "".join(map(one, text))
+
+
+def _explained(candidates: list[Record], log: Record) -> list[Record]:
+    top_k, last_m, rank = log["settings"]["top_k"], log["settings"]["last_m"], 0
+    for each in candidates:
+        rank += each["selected"] != "recent"
+        if each["selected"] == "recent":
+            each["why"] = f"in the last {last_m}"
+        elif each["selected"]:
+            each["why"] = f"in the top {top_k}"
+        elif rank <= top_k and log["prompt"] is not None:
+            each["why"] = "no room in the prompt"
+        else:
+            each["why"] = f"below the top {top_k}"
+    return candidates

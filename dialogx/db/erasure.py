@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from dialogx.core.errors import NotFoundError
+from dialogx.core.errors import DialogxError, NotFoundError
 from dialogx.core.turns import check_conversation
 from dialogx.db.conversations import find_conversation
 from dialogx.db.database import Database
@@ -27,6 +27,12 @@ class Erased(NamedTuple):
     conversations: int  # that lose any turn
     turns: int
 
+    def __str__(self) -> str:
+        return " of ".join(
+            f"{count:,} {noun}{'s' * (count != 1)}"
+            for count, noun in ((self.turns, "turn"), (self.conversations, "conversation"))
+        )
+
 
 def erase(
     database: Database,
@@ -35,13 +41,15 @@ def erase(
     dry_run: bool = False,
 ) -> Erased:
     """Erase the turns of `conversation`, or those older than `before`, or those that are both."""
+    if conversation is None and before is None:
+        raise DialogxError("Say what to erase: a conversation, an age like 90d, or both.")
     if dry_run:
         with database.read() as connection:
             return _count(connection, _condition(connection, conversation, before))
     subject = _EVERYONE if conversation is None else _subject(check_conversation(conversation))
     # First, and even if nothing is stored here: Rasa's store may hold more.
     with database.write() as connection:
-        repeated = connection.execute(sa.select(erasures).filter_by(subject=subject)).first()
+        repeated = _has_record(connection, subject)
         connection.execute(
             _REMEMBER, {"subject": subject, "until": before or datetime.now(timezone.utc)}
         )
@@ -60,16 +68,24 @@ def erased_until(connection: Connection, conversation: str) -> datetime | None:
     return connection.execute(_UNTIL, {"subject": _subject(conversation)}).scalar()
 
 
+def was_erased(database: Database, conversation: str) -> bool:
+    with database.read() as connection:
+        return _has_record(connection, _subject(conversation))
+
+
+def _has_record(connection: Connection, subject: str) -> bool:
+    return connection.execute(sa.select(erasures).filter_by(subject=subject)).first() is not None
+
+
 def _subject(conversation: str) -> str:
     return hashlib.sha256(conversation.encode()).hexdigest()
 
 
 def _condition(connection: Connection, conversation: str | None, before: datetime | None) -> Any:
-    """On `turns`. With neither argument, it holds for no turn."""
     both = [] if before is None else [turns.c.time < before]
     if conversation is not None:
         both.append(turns.c.conversation_id == find_conversation(connection, conversation).id)
-    return sa.and_(*both) if both else sa.false()
+    return sa.and_(*both)
 
 
 def _count(connection: Connection, doomed: Any) -> Erased:

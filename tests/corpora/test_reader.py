@@ -4,8 +4,8 @@ from datetime import datetime, timezone
 import pytest
 
 from dialogx import DialogxError
+from dialogx.core.times import parse_time
 from dialogx.corpora import read_chats
-from dialogx.corpora.times import parse_time
 
 CHAT = {
     "id": "ana",
