@@ -1,13 +1,19 @@
 export RASA_TELEMETRY_ENABLED ?= false
+export SQLALCHEMY_SILENCE_UBER_WARNING ?= 1
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
-ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli tests/real
+ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli tests/project tests/real
 
-.PHONY: chat test lint
+.PHONY: chat rasa-demo test lint
 
 chat: .venv/.chat
 	@.venv/bin/dialogx export --if-missing
 	@.venv/bin/dialogx chat
+
+rasa-demo: .venv/.chat .venv-rasa/.rasa
+	@.venv/bin/dialogx export --if-missing
+	cd examples/assistant && ../../.venv-rasa/bin/rasa train --quiet
+	cd examples/assistant && ../../.venv-rasa/bin/rasa shell --quiet --interface 127.0.0.1 --conversation-id me
 
 lint: .venv/.test
 	.venv/bin/ruff check .
@@ -15,9 +21,9 @@ lint: .venv/.test
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-test: lint .venv-rasa/.test
+test: lint .venv-rasa/.rasa
 	export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
-	.venv/bin/pytest && .venv-rasa/bin/pytest $(ALSO_BESIDE_RASA)
+	.venv/bin/pytest && .venv-rasa/bin/pytest tests/components $(ALSO_BESIDE_RASA)
 
 .venv/bin/python:
 	python=$$(scripts/find-python 3.11 3.12 3.13 3.10) && "$$python" -m venv .venv
@@ -28,11 +34,12 @@ test: lint .venv-rasa/.test
 	@touch $@
 
 .venv/.test: .venv/.chat
-	.venv/bin/python $(INSTALL) --editable '.[export,postgres,dev]'
+	.venv/bin/python $(INSTALL) --editable '.[export,postgres,ray,dev]'
 	@touch $@
 
 # uv resolves Rasa's pins in seconds; pip takes minutes.
-.venv-rasa/.test: .venv/.test
+.venv-rasa/.rasa: .venv/.chat
+	.venv/bin/python $(INSTALL) uv
 	python=$$(scripts/find-python 3.10) && "$$python" -m venv .venv-rasa
 	.venv/bin/uv pip install --quiet --python .venv-rasa --editable '.[rasa,postgres]' pytest hypothesis
 	@touch $@

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,8 @@ def cli(tiny, tmp_path, monkeypatch):
         return err if status and err else out
 
     return run
+
+
+def pytest_ignore_collect(collection_path):
+    """Rasa has an environment of its own, and `make test` runs these there."""
+    return (collection_path.name == "components" and not find_spec("rasa")) or None

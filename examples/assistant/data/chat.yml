@@ -1,0 +1,56 @@
+version: "3.1"
+
+# Talk that no rule or story covers, so that the classifier has somewhere to put it. Model-written.
+nlu:
+  - intent: chat
+    examples: |
+      - My dog is called Pip
+      - My name is Ana
+      - I live in Lisbon
+      - I work as a nurse
+      - I'm allergic to peanuts
+      - My sister moved to Oslo last year
+      - My favourite colour is green
+      - I have two children
+      - I drive an old Volvo
+      - Actually, I got that wrong
+      - My birthday is in March
+      - I play the piano
+      - We are going to Spain in the summer
+      - I was born in 1988
+      - My daughter starts school on Monday
+      - I'm vegetarian
+      - I love hiking
+      - I just got back from work
+      - It has been raining all day
+      - I watched a good film last night
+      - I'm feeling a bit tired today
+      - The code for my locker is 4821
+      - What is my dog called?
+      - What's my name?
+      - Where do I live?
+      - What do I do for a living?
+      - What am I allergic to?
+      - When is my birthday?
+      - Which city did my sister move to?
+      - How many children do I have?
+      - Who is my doctor?
+      - Do you remember my favourite colour?
+      - Remind me what I said about the trip
+      - What did I tell you about my job?
+      - Can you tell me my order number?
+      - Why is the sky blue?
+      - How do I cook rice?
+      - What is the capital of Peru?
+      - Tell me a joke
+      - Tell me more
+      - Can you recommend a book?
+      - What should I get my mother?
+      - Any tips for sleeping better?
+      - What do you think about that?
+      - How are you doing?
+      - Is it hard to learn French?
+      - That's interesting
+      - Thanks, that helps
+      - haha, fair enough
+      - I don't know what to do about it

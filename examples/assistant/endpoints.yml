@@ -1,0 +1,13 @@
+tracker_store:
+  type: dialogx.components.DialogxTrackerStore
+  store:
+    type: SQL
+    dialect: sqlite
+    db: rasa.db
+
+nlg:
+  type: dialogx.components.DialogxNLG
+
+# Only action_search_history needs this: `rasa run actions`.
+action_endpoint:
+  url: http://127.0.0.1:5055/webhook
