@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dialogx.cli import audit, chat, doctor, evaluate, export, history, train
+from dialogx.cli import audit, chat, doctor, evaluate, export, history, init, serve, train
 from dialogx.cli.output import note
 from dialogx.core.errors import DialogxError
 
@@ -17,7 +17,10 @@ app = typer.Typer(
 app.command()(chat.chat)
 app.command("import")(history.import_files)
 app.command()(history.recall)
+app.command()(history.forget)
 app.command()(export.export)
+app.command()(init.init)
+app.command()(serve.serve)
 app.add_typer(audit.app, name="audit")
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="eval")
