@@ -14,7 +14,7 @@ from dialogx.agent.decoder import Cache, Decoder, Tree
 from dialogx.agent.search import Steps
 
 _LONGEST_PROMPT = 512  # tokens; every row attends over as much cache as the longest needs
-_ROOM = 48  # cache rows beyond the longest sequence
+_ROOM = 24  # cache rows beyond the longest sequence; attention reads them all, used or not
 _SEATS = 8
 _PATIENCE_SECONDS = 0.004  # for the others to pick their tokens; a slow reader holds nobody up
 
@@ -44,10 +44,8 @@ class Batch:
         self._changed = threading.Condition()
         self._seats: list[_Seat] = []
         self._busy, self._prompts_waiting = False, 0
-        # Only the thread that has made the batch busy touches these:
-        self._stored: list[_Seat] = []  # in the order of the store's batch axis
-        self._store = decoder.empty_store(0, 0)
-        self._cache: Cache | None = None
+        # Only the thread that has made the batch busy runs this.
+        self._shared = _Shared(decoder)
 
     @contextmanager
     def seat(self, tree: Tree, beams: int) -> Iterator[Steps]:
@@ -65,8 +63,7 @@ class Batch:
                 seat.gone = True
                 self._seats.remove(seat)
                 if not self._seats:
-                    self._stored, self._cache = [], None
-                    self._store = self._decoder.empty_store(0, 0)
+                    self._shared = _Shared(self._decoder)  # gives the memory back
                 self._changed.notify_all()
 
     def first(self, seat: _Seat, k: int) -> Prediction:
@@ -94,8 +91,8 @@ class Batch:
             with self._changed:
                 self._changed.wait_for(self._all_have_asked, _PATIENCE_SECONDS)
                 asked = {each: each.asked for each in self._seats if each.asked}
-            alone = len(asked) == 1 and seat not in self._stored
-            answers = {seat: seat.tree.step([0], [token], k)} if alone else self._run(asked)
+            alone = len(asked) == 1 and seat not in self._shared.seats
+            answers = {seat: seat.tree.step([0], [token], k)} if alone else self._shared.step(asked)
             with self._changed:
                 for each in self._seats:
                     each.awaited = each in answers
@@ -115,42 +112,61 @@ class Batch:
                 self._busy = False
                 self._changed.notify_all()
 
-    def _run(self, asked: dict[_Seat, tuple[int, int]]) -> dict[_Seat, Prediction]:
-        """A stored seat that has not asked runs a dummy token, which its next step overwrites."""
-        self._arrange([each for each in asked if each not in self._stored])
-        self._cache = self._cache or Cache(self._decoder, self._store[:, : len(self._stored)])
-        used = [each.used for each in self._stored]
+
+class _Shared:
+    """The caches of several seats as one batch, kept just long enough for the longest."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self.seats: list[_Seat] = []  # in the order of the batch axis
+        self._store = self._space = decoder.empty_store(0, 0)
+        self._cache: Cache | None = None
+
+    def step(self, asked: dict[_Seat, tuple[int, int]]) -> dict[_Seat, Prediction]:
+        """A seat that has not asked runs a dummy token, which its next step overwrites."""
+        self._arrange([each for each in asked if each not in self.seats])
+        self._cache = self._cache or Cache(self._decoder, self._store[:, : len(self.seats)])
+        used = [each.used for each in self.seats]
         sees = np.arange(max(used) + 1) <= np.array(used)[:, None, None]
-        tokens = [[asked.get(each, (0, 0))[0]] for each in self._stored]
+        tokens = [[asked.get(each, (0, 0))[0]] for each in self.seats]
         scores, ids = self._cache.run(tokens, sees, used, 1, max(k for _, k in asked.values()))
         answers = {}
         for each, (_, k) in asked.items():
-            row = self._stored.index(each)
+            row = self.seats.index(each)
             answers[each] = scores[row, :, :k], ids[row, :, :k]
             each.used += 1
         return answers
 
     def _arrange(self, joining: list[_Seat]) -> None:
-        """Fill the gaps that finished replies left, and make room for those that join."""
-        stored, count = self._stored, len(self._stored)
-        for row in reversed(range(count)):
-            if stored[row].gone:
-                last = stored.pop()
-                if row < len(stored):
-                    self._store[:, row], stored[row] = self._store[:, len(stored)], last
-        needed = 1 + max([each.used for each in stored] + [each.tree.used for each in joining])
-        _, seats, _, capacity, _ = self._store.shape
-        if len(stored) + len(joining) > seats or not needed <= capacity <= needed + 3 * _ROOM:
-            old, self._cache = self._store, None
-            seats = max(len(stored) + len(joining), _SEATS)
-            self._store = self._decoder.empty_store(seats, needed + _ROOM)
-            for row, each in enumerate(stored):
-                self._store[:, row, :, : each.used] = old[:, row, :, : each.used]
+        """Make room for those that join, in the rows of those that have finished if possible."""
+        seats, count = self.seats, len(self.seats)
+        staying = [each.used for each in seats if not each.gone]
+        needed = 1 + max(staying + [each.tree.used for each in joining])
+        _, rows, _, capacity, _ = self._store.shape
+        if count + len(joining) > rows or not needed <= capacity <= needed + 2 * _ROOM:
+            self._resize(max(count + len(joining), rows), needed + _ROOM)
         for each in joining:
-            each.used, rows = each.tree.used, self._store[:, len(stored)]
-            rows[:, :, each.used :] = 0  # the mask hides them, but they were another conversation's
-            for index, array in enumerate(each.tree.cached()):
-                rows[index, :, : each.used] = array[0]
-            stored.append(each)
-        if len(stored) != count:
+            row = next((at for at, seat in enumerate(seats) if seat.gone), len(seats))
+            seats[row : row + 1], each.used = [each], each.tree.used
+            for layer, array in zip(self._store, each.tree.cached(), strict=True):
+                layer[row, :, : each.used] = array[0]
+                layer[row, :, each.used :] = 0  # masked anyway, but it was another conversation's
+        for row in reversed(range(len(seats))):
+            if seats[row].gone and (last := seats.pop()) and row < len(seats):
+                for layer in self._store:
+                    layer[row] = layer[len(seats)]
+                seats[row] = last
+        if len(seats) != count:
             self._cache = None
+
+    def _resize(self, rows: int, capacity: int) -> None:
+        """Within the same memory while that is large enough: fresh pages cost more than a copy."""
+        old, count, self._cache = self._store, len(self.seats), None
+        layers, _, heads, kept, size = old.shape
+        if rows * capacity > self._space.shape[1] * self._space.shape[3]:
+            self._space = self._decoder.empty_store(max(rows, _SEATS), 2 * capacity)
+        flat = self._space.reshape(layers, -1)[:, : rows * heads * capacity * size]
+        self._store, kept = flat.reshape(layers, rows, heads, capacity, size), min(kept, capacity)
+        for before, after in zip(old, self._store, strict=True):
+            after[:count, :, :kept] = before[:count, :, :kept].copy()
+            after[:count, :, kept:] = 0

@@ -56,9 +56,10 @@ class Recorder:
 
     async def _record_all(self, conversation: str, sender: Any, latest: Sequence[Any] = ()) -> None:
         whole = await self._store.retrieve_full_tracker(sender)
-        for events in (list(whole.events) if whole else [], latest):  # the latest may be unsaved
-            if events:
-                await self._write(conversation, transcript(events))
+        saved, unsaved = transcript(list(whole.events) if whole else []), transcript(latest)
+        await self._write(conversation, saved)
+        if unsaved.messages.keys() - saved.messages.keys() or unsaved.restarted != saved.restarted:
+            await self._write(conversation, unsaved)
 
     async def _write(self, conversation: str, turns: Transcript) -> bool:
         loop = asyncio.get_running_loop()

@@ -18,7 +18,7 @@ from dialogx.core.settings import check_number
 from dialogx.db.database import Database
 from dialogx.db.mirror import record
 
-_COMPACT_TURNS = 20
+_COMPACT_TURNS = 10
 
 
 class DialogxTrackerStore(TrackerStore):

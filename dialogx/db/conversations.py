@@ -16,6 +16,7 @@ _c = conversations.c
 _FIND = sa.select(_c.id, _c.created, _c.revision, _c.turns, _c.pruned_at).where(
     _c.name == sa.bindparam("name")
 )
+_LOCK = _FIND.with_for_update()
 # One statement creates or extends a conversation, and locks its row until the transaction ends.
 _EXTEND = (
     sa.text(
@@ -41,8 +42,8 @@ class Conversation(NamedTuple):
         return self.id, self.created, self.revision
 
 
-def find_conversation(connection: Connection, name: str) -> Conversation:
-    row = connection.execute(_FIND, {"name": check_conversation(name)}).first()
+def find_conversation(connection: Connection, name: str, lock: bool = False) -> Conversation:
+    row = connection.execute(_LOCK if lock else _FIND, {"name": check_conversation(name)}).first()
     if row is None:
         raise NotFoundError(
             f"There is no conversation {name!r} in this database. Check the id and --db; "

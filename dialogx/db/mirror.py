@@ -37,8 +37,10 @@ def record(database: Database, name: str, transcript: Transcript) -> bool:
         }
         follows = [transcript.follows] if transcript.follows else []
         try:
-            creates = messages and not follows
-            stored = (lock_conversation if creates else _lock_existing)(connection, name)
+            if messages and not follows:
+                stored = lock_conversation(connection, name)
+            else:
+                stored = find_conversation(connection, name, lock=True)
         except NotFoundError:
             return not follows
         known = {
@@ -55,11 +57,6 @@ def record(database: Database, name: str, transcript: Transcript) -> bool:
         if transcript.restarted:
             _hide(connection, stored, turns.c.time <= transcript.restarted, "restart")
         return True
-
-
-def _lock_existing(connection: Connection, name: str) -> Conversation:
-    find_conversation(connection, name)
-    return lock_conversation(connection, name)
 
 
 def _hide(connection: Connection, stored: Conversation, which: Any, why: str) -> None:

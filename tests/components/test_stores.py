@@ -43,7 +43,9 @@ def rasa_agent(tmp_path_factory):
     folder = tmp_path_factory.mktemp("core")
     for name in "domain.yml", "data/rules.yml", "data/stories.yml":
         text = (EXAMPLE / name).read_text().replace("conversation: false", "conversation: true")
-        text = re.sub(r".*action_session_start.*\n.*\n", "", text).replace("session: false", "session: true")
+        text = re.sub(r".*action_session_start.*\n.*\n", "", text).replace(
+            "session: false", "session: true"
+        )
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text + LONG_STORY * name.endswith("stories.yml"))
     rasa("train", "core", "-c", EXAMPLE / "config.yml", cwd=folder)
