@@ -13,7 +13,7 @@ from dialogx.core.manifest import bundle_folder
 from tests.servers import Dialogx
 
 MESSAGES = [each["user"] for each in read("filler.jsonl")]
-CHATS, TURNS, ROUNDS = 16, 5, 1
+CHATS, TURNS, ROUNDS = 32, 4, 1
 
 
 def throughput(server: Dialogx, label: str, settings: dict[str, Any]) -> None:
@@ -37,8 +37,9 @@ def throughput(server: Dialogx, label: str, settings: dict[str, Any]) -> None:
             words[clients] += sum(len(text.split()) for each in chats for text in each)
     replies = CHATS * TURNS * ROUNDS
     for clients, spent in seconds.items():
-        print(f"{label}, {clients} at once: {replies / spent:.2f} replies a second of "
-              f"{words[clients] / replies:.1f} words ({seconds[1] / spent:.2f}x)", flush=True)  # fmt: skip
+        rate, ratio = replies / spent, seconds[1] / spent
+        print(f"{label}, {clients} at once: {rate:.2f} replies a second ({ratio:.2f}x), "
+              f"{words[clients] / replies:.1f} words each", flush=True)  # fmt: skip
 
 
 def memory(server: Dialogx, conversations: int) -> None:

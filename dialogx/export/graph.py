@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 IR_VERSION = 10
 OPSET = 20
 CONTRIB = "com.microsoft"
-BLOCK = 128  # weights, and activations at run time, share one scale in blocks of this length
+# Weights, and activations at run time, share one scale in a block. The longer is a tenth faster.
+_BLOCKS = (256, 128)
 
 
 class Graph:
@@ -74,10 +75,11 @@ def quantise(weight: np.ndarray) -> tuple[list[np.ndarray], dict[str, Any]]:
     Activations are quantised row by row, so no row's result depends on its neighbours.
     """
     outputs, inputs = weight.shape
-    blocks = np.pad(weight, ((0, 0), (0, -inputs % BLOCK))).reshape(outputs, -1, BLOCK)
+    block = min(_BLOCKS, key=lambda length: -inputs % length)  # the one that pads least
+    blocks = np.pad(weight, ((0, 0), (0, -inputs % block))).reshape(outputs, -1, block)
     levels, scales = round_to_int8(blocks)
     unsigned = levels.view(np.uint8) ^ np.uint8(128)  # the operator's zero point is 128
-    attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+    attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
     return [unsigned, scales[..., 0]], {"domain": CONTRIB, **attributes}
 
 
