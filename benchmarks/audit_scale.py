@@ -35,9 +35,9 @@ def fill(db: str, turns: int) -> None:
         SELECT id, i, 'user', {TIME}, '', 'Turn ' || i || ' is about as long as a real one is.'
         FROM dialogx_conversations CROSS JOIN {upto(TURNS_EACH)}""",
         """dialogx_replies (conversation_id, position, message_position, model, ending, settings,
-            timings_ms, reach, prompt)
+            timings_ms, arithmetic, reach, prompt)
         SELECT conversation_id, position, position - 1, 'model', 'stop',
-            '{"top_k": 3, "last_m": 3}', '{}', 2,
+            '{"top_k": 3, "last_m": 3}', '{}', '', 2,
             text || text || text || text || text || text || text || text
         FROM dialogx_turns WHERE position / 2 * 2 = position ORDER BY 1, 2""",
         f"""dialogx_scores (reply_id, position, score, {", ".join(PARTS)})

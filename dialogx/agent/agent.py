@@ -159,7 +159,7 @@ class Agent:
         def keep(text: str, ending: str) -> Reply:
             whole = ending != "interrupted"  # a retry should get more than the start of a reply
             vector = self._encode(Message(role="assistant", text=text))[1] if whole else None
-            log = answer.log(self.manifest.fingerprint, ending)
+            log = answer.log(self.manifest.fingerprint, self.encoder.arithmetic, ending)
             reply_id, position = self._history.append_reply(
                 conversation, stored, text, vector, log, key if whole else None
             )

@@ -45,7 +45,7 @@ class Answer:
 
     def write(self, keep: Callable[[str, str], Reply]) -> Generator[str, None, Reply]:
         """Yield the pieces, then hand `keep` the text and how it ended."""
-        pieces, text = self._writer.write(self.prompt, self._settings, self._scores.latest), ""
+        pieces, text = self._writer.write(self.prompt, self._settings), ""
         try:
             while True:
                 piece = next(pieces)
@@ -63,7 +63,7 @@ class Answer:
             pieces.close()
         return keep(text, ending)
 
-    def log(self, model: str, ending: str) -> ReplyLog:
+    def log(self, model: str, arithmetic: str, ending: str) -> ReplyLog:
         scores, (*used, message) = self._scores, self.prompt.context
         fitted = {hit.position for hit in used}
         reasons = {at: hit.reason for at, hit in self._selected.items() if hit.position in fitted}
@@ -72,6 +72,7 @@ class Answer:
             message_position=message.position,
             reach=message.position - self.prompt.context[0].position,
             model=model,
+            arithmetic=arithmetic,
             ending=ending,
             settings=asdict(self._settings),
             timings_ms=self._clock.laps,

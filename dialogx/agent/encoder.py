@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from dialogx.agent.runtime import open_session, open_tokenizer
 from dialogx.core.manifest import ENCODER, EncoderSpec
@@ -65,6 +67,12 @@ class Encoder:
         self._tokenizer.enable_truncation(spec.window)
         # Token vectors share one large direction, which would make every two words look alike.
         self._centre = np.load(folder / f"{ENCODER}.centre.npy")
+
+    @cached_property
+    def arithmetic(self) -> str:
+        """Differs between processors and onnxruntime releases that round differently."""
+        probe = " ".join(f"Probe {n} of {n * n} words." for n in range(8))
+        return xxhash.xxh32_hexdigest(self.token_states([probe])[0][0].tobytes())
 
     def turns(self, messages: Sequence[Message]) -> list[Encoded]:
         split = [[spoken(p, message.name) for p in passages(message.text)] for message in messages]

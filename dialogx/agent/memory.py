@@ -48,7 +48,7 @@ class Memory:
         self.lengths = Column(np.float32)  # in content words
         self.asking = Column(np.float32)
         self.about = Column(np.int8)
-        self.changing = Column(np.bool_)
+        self.changing = Column(np.int8)
         # By stem: passage index, count, passage index, count, ...
         self.postings: dict[str, array[int]] = {}
 

@@ -10,14 +10,14 @@ from dialogx.core.prompt import GAP
 from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
 from dialogx.core.turns import Hit
-from dialogx.core.words import about_whom, all_words, passages, stems
+from dialogx.core.words import CHANGED_BY, about_whom, all_words, passages, stems
 
 SHORTLIST = 64  # passages whose words are also compared one by one with the message's
 _BM25_K1, _BM25_B = 1.2, 0.5
 _MATCH = 4.0  # the weight of like words, where that of the same words is 1
 _NEIGHBOURS = {-2: 0.1, -1: 0.15, 1: 0.1, 2: 0.1}  # offset -> the share of its evidence passed on
 _ANSWER = 0.3  # the further share that a question passes to what follows it
-_CORRECTS = (1.3, 1.6)  # likeness at which a correction is ruled out, and is certain
+_CORRECTS = (1.8, 2.1)  # likeness at which a correction is ruled out, and is certain
 _PAST = frozenset(["did", "was", "were", "has", "have", "had"])
 _SAMPLE = 512  # passages that are enough to tell how alike two usually are
 _EXCERPT_PASSAGES = {"relevant": 2, "recent": 4}
@@ -28,7 +28,6 @@ class Scores:
 
     def __init__(self, memory: Memory, parts: Mapping[str, np.ndarray]) -> None:
         self._turns, self._parts = memory.turns, np.array([parts[name] for name in PARTS], float)
-        self.latest = memory.turns[-4:]
         self._by_passage = self._parts.sum(0)
         self._bounds = np.append(memory.starts.values, len(self._by_passage))
         self.totals = np.maximum.reduceat(self._by_passage, memory.starts.values)
@@ -89,8 +88,9 @@ def score(memory: Memory, query: Query, vector: np.ndarray, weights: Mapping[str
         parts["words"][shortlist] += weight["words"] * _MATCH * _match(memory, query, shortlist)
     parts |= derived()
     so_far = sum(parts.values(), np.zeros(1))
+    evidence = parts["meaning"] + parts["words"]
     bygone = any(named) and bool(said & _PAST)  # no later news changes "What did Ana paint?"
-    lift = np.zeros_like(so_far) if bygone else _corrections(memory, so_far, speaker > 0)
+    lift = np.zeros_like(so_far) if bygone else _corrections(memory, so_far, evidence, speaker > 0)
     parts["correction"] = weight["correction"] * lift
     return Scores(memory, parts)
 
@@ -167,20 +167,28 @@ def _speaker(memory: Memory, named: list[bool], about_me: bool) -> np.ndarray:
     return meant[memory.speaker.values] * (1 + 0.5 * about_me * memory.about.values)
 
 
-def _corrections(memory: Memory, so_far: np.ndarray, meant: np.ndarray) -> np.ndarray:
+def _corrections(
+    memory: Memory, so_far: np.ndarray, evidence: np.ndarray, meant: np.ndarray
+) -> np.ndarray:
     """What lifts a later change to the best passage just above that passage, the latest highest.
 
     "I sold the Fiat" shares no word with "What car do I drive?", but does with "I drive a Fiat".
     """
     speakers, directions = memory.speaker.values, memory.directions.values
     anchor = int(np.where(meant, so_far, -np.inf).argmax())
-    later = np.flatnonzero(memory.changing.values & (speakers == speakers[anchor]))
+    later = np.flatnonzero((memory.changing.values > 0) & (speakers == speakers[anchor]))
     later = later[later > anchor]
     lift = np.zeros(len(speakers))
     if len(later):
         usual = _cosines(directions[:: -(-len(directions) // _SAMPLE)], directions[anchor])
+        usual = np.sort(usual)[: max(len(usual) - 2, 2)]  # less itself and its correction
         alike = _standard(_cosines(directions[later], directions[anchor]), usual)
-        shared = _coverage(memory, stems(memory.passage(anchor)))[0][later]
-        sure = np.interp(0.5 * alike + 3 * shared, _CORRECTS, (0, 1))
+        said = stems(memory.passage(anchor))
+        shared = _coverage(memory, said)[0][later]
+        outright = memory.changing.values[later] > 1
+        verbs = [verb for stem in said for verb in CHANGED_BY.get(stem, ())]
+        bound = (later - anchor <= 2) | (_coverage(memory, verbs)[1][later] > 0)
+        likeness = 0.5 * alike + 2 * shared + 0.1 * evidence[later] + 2 * (outright & bound)
+        sure = np.interp(likeness, _CORRECTS, (0, 1))
         lift[later] = sure * (so_far[anchor] + 0.5 + later / len(speakers) - so_far[later])
     return lift

@@ -19,6 +19,8 @@ from dialogx.db.conversations import turn_checksum
 from dialogx.db.lookups import stored_turns
 from dialogx.db.schema import to_turn
 
+_TOLERANCE, ROUGH_TOLERANCE = 0.01, 1.0  # in points of score
+
 
 class Finding(NamedTuple):
     kind: str  # "edited", "differs", "other model" or "erased"
@@ -31,6 +33,7 @@ class Finding(NamedTuple):
 @dataclass
 class Verdict:
     verified: int = 0  # replies
+    roughly: int = 0  # checked replies that another processor or onnxruntime wrote
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -44,7 +47,7 @@ class _Stored(NamedTuple):
     hidden_at: float
 
 
-def verify(agent: Agent, conversation: str | None, tolerance: float) -> Verdict:
+def verify(agent: Agent, conversation: str | None) -> Verdict:
     """One conversation, or all."""
     audit, verdict = Audit(agent.database), Verdict()
     sizes = (
@@ -54,13 +57,11 @@ def verify(agent: Agent, conversation: str | None, tolerance: float) -> Verdict:
     )
     with progress("Verifying", sum(sizes.values()), "turn") as bar:
         for name in sizes:
-            _verify(agent, name, verdict, bar.update, tolerance)
+            _verify(agent, name, verdict, bar.update)
     return verdict
 
 
-def _verify(
-    agent: Agent, name: str, verdict: Verdict, advance: Callable[[int], object], tolerance: float
-) -> None:
+def _verify(agent: Agent, name: str, verdict: Verdict, advance: Callable[[int], object]) -> None:
     audit = Audit(agent.database)
     conversation, replay = audit.find(name), _Replay(agent)
     for rows in stored_turns(agent.database, conversation):
@@ -79,6 +80,9 @@ def _verify(
             elif log["message"] is None:
                 problem = "differs", "the message that it answered is missing"
             else:
+                same = log["arithmetic"] == agent.encoder.arithmetic
+                verdict.roughly += not same
+                tolerance = _TOLERANCE if same else ROUGH_TOLERANCE
                 problem = "differs", next(_differences(log, replay.scores(log), tolerance), "")
             if problem[1]:
                 verdict.findings.append(

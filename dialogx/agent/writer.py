@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from dialogx.agent.search import Rules, search
 from dialogx.core.manifest import DECODER, Manifest
 from dialogx.core.prompt import Prompt, PromptBuilder
 from dialogx.core.settings import Settings
-from dialogx.core.turns import Hit, Turn
+from dialogx.core.turns import Hit
 
 _MOST_ROOM = 256  # cache rows set aside for a reply; a longer one grows the cache
-_OPENING = 8  # tokens; replies that share this many at the start count as the same reply
+_SHORT_CHARS = 16  # "Hello!" and "You're welcome!" may be said again
+_COPY_CHARS = 60  # this much in common is a copy, however it would go on
 # Three letters before a full stop rule out "Dr.", "e.g." and "1.".
 _SENTENCE_END = re.compile(r"(?:[^\W\dA-Z_]{3}\.|[!?。！？])[\"'”’)]*$")
 
@@ -39,18 +41,36 @@ class Writer:
         budget = self._window - settings.max_tokens
         return self._prompts.build(context, settings.persona, budget, quote)
 
-    def write(
-        self, prompt: Prompt, settings: Settings, latest: Sequence[Turn] = ()
-    ) -> Generator[str, None, str]:
+    def write(self, prompt: Prompt, settings: Settings) -> Generator[str, None, str]:
         """Yield the reply with no space at either end, and return how it ended.
 
-        `latest` holds the last few turns, so that a model stuck on one reply can be moved on.
+        Small decoders like to echo a turn of the prompt. So text is held back while it could be
+        such a copy, and if it is one, the reply starts again on another token.
         """
-        stop = self._prompts.control.values()
-        never_first = {*stop, *self._blank, *self._worn_opening(prompt, latest)}
-        lean = grounds(prompt.context, settings.answer_score)
+        copyable = _copyable(prompt) if settings.no_repeat else []
+        held = ""
+        with closing(self._attempt(prompt, settings, [])) as pieces:
+            try:
+                while any(each.startswith(held) for each in copyable) and len(held) < _COPY_CHARS:
+                    held += next(pieces)
+            except StopIteration as end:
+                if held not in copyable:
+                    yield held
+                    return end.value
+            if not any(each.startswith(held) for each in copyable):
+                if held:
+                    yield held
+                return (yield from pieces)
+        refused = self._tokenizer.encode(held, add_special_tokens=False).ids[:1]
+        return (yield from self._attempt(prompt, settings, refused))
+
+    def _attempt(
+        self, prompt: Prompt, settings: Settings, refused: list[int]
+    ) -> Generator[str, None, str]:
+        stop, lean = self._prompts.control.values(), grounds(prompt.context, settings.answer_score)
         favoured = [self._spell(word) for word in lean.favoured]
         shunned = [self._spell(word)[0] for word in lean.shunned]
+        never_first = {*stop, *self._blank, *refused}
         rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
         tree = self._decoder.start(prompt.tokens, room, prompt.shared)
@@ -84,10 +104,11 @@ class Writer:
         ids = self._tokenizer.encode(f" {word}", add_special_tokens=False).ids
         return tuple(ids[ids[0] in self._blank and len(ids) > 1 :])
 
-    def _worn_opening(self, prompt: Prompt, latest: Sequence[Turn]) -> list[int]:
-        """The first token of the last two replies, if they began alike for other messages."""
-        if any(turn.text == prompt.context[-1].text for turn in latest):
-            return []
-        texts = [turn.text[:400] for turn in latest if turn.role == "assistant"][-2:]
-        starts = [self._tokenizer.encode(t, add_special_tokens=False).ids[:_OPENING] for t in texts]
-        return starts[0][:1] if len(starts) == 2 and starts[0] == starts[1] else []
+
+def _copyable(prompt: Prompt) -> list[str]:
+    """The turns in the prompt, but for any that answered this very message."""
+    message = prompt.context[-1]
+    answers = {hit.position + 1 for hit in prompt.context if hit.text == message.text}
+    return [
+        h.text for h in prompt.context if h.position not in answers and len(h.text) >= _SHORT_CHARS
+    ]

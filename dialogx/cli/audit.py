@@ -182,7 +182,6 @@ def report(
 def verify(
     name: Name = None,
     conversation: options.AnyConversation = None,
-    tolerance: Annotated[float, typer.Option(min=0, help="In points of score.")] = 0.01,
     as_json: options.Json = False,
     db: options.Db = None,
     model: options.Model = None,
@@ -194,13 +193,18 @@ def verify(
     from dialogx.db.database import Database
 
     with Agent(Database(db, read_only=True), model, device) as agent:
-        verdict = checking.verify(agent, name or conversation, tolerance)
+        verdict = checking.verify(agent, name or conversation)
     if as_json:
         findings = [each._asdict() for each in verdict.findings]
-        say_json({"passed": verdict.passed, "verified": verdict.verified, "findings": findings})
+        say_json(vars(verdict) | {"passed": verdict.passed, "findings": findings})
     else:
         for each in verdict.findings:
             reply = f" (reply {each.reply})" if each.reply else ""
             say(f"{each.kind}: {each.conversation!r}, turn {each.position}{reply}: {each.detail}")
         say(f"Replies verified: {verdict.verified:,}. Findings: {len(verdict.findings):,}.")
+        if verdict.roughly:
+            say(
+                f"Another processor or onnxruntime release wrote {verdict.roughly:,} of them, so "
+                f"those were checked to within {checking.ROUGH_TOLERANCE:g} point."
+            )
     raise typer.Exit(0 if verdict.passed else 1)

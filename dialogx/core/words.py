@@ -35,10 +35,20 @@ _SOMEONE_ELSE = re.compile(
 )
 _CHANGE = re.compile(
     r"""\b(?:actually|now|instead|new|no\ longer|any\ ?more|these\ days|turns\ out|scratch\ that
-    |sorry|oops|wrong|mistake|mis(?:spoke|read|typed)|meant|correction|updated?|changed?|moved
-    |switched|swapped|replaced|renamed|push(?:ed)?|postponed|rescheduled|cancell?ed|sold|quit|dropped
-    |upgraded|second\ thoughts|make\ (?:it|that))\b""",
+    |oops|wrong|mistake|mis(?:spoke|read|typed)|meant|correction|updated?|changed?|moved|relocated
+    |switched|swapped|replaced|renamed|push(?:ed)?|postponed|rescheduled|cancell?ed|sold|quit
+    |dropped|upgraded|second\ thoughts|make\ (?:it|that))\b""",
     re.IGNORECASE | re.VERBOSE,
+)
+_OUTRIGHT_CHANGE = re.compile(
+    r"""^actually|\b(?:correction|instead|no\ longer|any\ ?more|scratch\ that|change\ of\ plans?
+    |(?:i|we)(?:['’]ve|\ have|\ just|\ finally){0,3}
+    \ (?:changed|moved|relocated|switched|swapped|replaced|sold|quit|dropped|meant|misspoke))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Stems of facts, and of the verbs that change them without naming them: "I have moved".
+CHANGED_BY = dict.fromkeys(("live", "address", "home"), ("move", "reloc")) | dict.fromkeys(
+    ("work", "job"), ("quit", "job")
 )
 # Stems with which a message frames what it asks: "Do you remember what I said about ...".
 FRAMING = frozenset(
@@ -94,9 +104,9 @@ def about_whom(text: str) -> int:
     return 1 if _FIRST_PERSON.search(rest) else -min(others, 1)
 
 
-def signals_change(text: str) -> bool:
-    """Whether `text` has a word with which people correct or update what they said."""
-    return bool(_CHANGE.search(text))
+def signals_change(text: str) -> int:
+    """2 if `text` corrects or updates something outright, 1 if it has a word that may, or 0."""
+    return 1 + bool(_OUTRIGHT_CHANGE.search(text)) if _CHANGE.search(text) else 0
 
 
 @lru_cache(maxsize=50_000)

@@ -138,7 +138,7 @@ class Audit:
             for row in self._all(_CANDIDATES, ids=chosen):
                 row["parts"] = {part: row.pop(part) for part in PARTS}
                 candidates[row.pop("reply_id")].append(row)
-            query = _REPLIES.add_columns(_r.settings, _r.timings_ms, _r.prompt)
+            query = _REPLIES.add_columns(_r.arithmetic, _r.settings, _r.timings_ms, _r.prompt)
             logs = {log["id"]: log for log in self._all(query.where(_r.id.in_(chosen)))}
             for log in (logs[each] for each in chosen if each in logs):
                 yield log | {"candidates": _explained(candidates[log["id"]], log)}

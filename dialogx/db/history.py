@@ -44,6 +44,7 @@ class ReplyLog:
     message_position: int
     reach: int
     model: str
+    arithmetic: str
     ending: str
     settings: dict[str, Any]
     timings_ms: dict[str, float]

@@ -121,6 +121,7 @@ replies = sa.Table(
     sa.Column("position", sa.Integer, nullable=False),
     sa.Column("message_position", sa.Integer, nullable=False),
     sa.Column("model", sa.Text, nullable=False),
+    sa.Column("arithmetic", sa.Text, nullable=False),  # equal where the encoder rounds alike
     sa.Column("ending", sa.Text, nullable=False),
     sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("timings_ms", sa.JSON, nullable=False),

@@ -143,15 +143,20 @@ def test_an_abandoned_stream_keeps_what_was_read(agent):
     assert Audit(agent.database).why()["ending"] == "interrupted"
 
 
-def test_a_model_stuck_on_one_reply_is_moved_on(agent):
-    replies = [agent.reply("ana", "Hello", top_k=0, last_m=1).text for _ in range(2)]
-    assert replies[0] == replies[1]
-    assert agent.reply("ana", "Hello", top_k=0, last_m=1).text == replies[0]  # asked the same
-    agent.add("bo", "One")
-    agent.add("bo", replies[0], role="assistant")
-    agent.add("bo", "Two")
-    agent.add("bo", replies[0], role="assistant")
-    assert agent.reply("bo", "Hello", top_k=0, last_m=1).text != replies[0]
+@pytest.mark.parametrize(("asked_before", "repeats"), [("Something else", False), ("Hello", True)])
+def test_a_copy_of_an_earlier_reply_is_refused_unless_asked_the_same(
+    agent, monkeypatch, asked_before, repeats
+):
+    stuck = "You should check your tyres."
+
+    def attempt(self, prompt, settings, refused):
+        yield from ["Other."] if refused else [stuck[:5], stuck[5:]]
+        return "stop"
+
+    monkeypatch.setattr("dialogx.agent.writer.Writer._attempt", attempt)
+    agent.add("ana", asked_before)
+    agent.add("ana", stuck, role="assistant")
+    assert list(agent.stream("ana", "Hello")) == [stuck if repeats else "Other."]
 
 
 @pytest.mark.parametrize(

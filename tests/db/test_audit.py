@@ -76,7 +76,7 @@ def test_verify_passes_across_rewinds_and_restarts(logged):
     ):
         record(logged.database, "ana", change)
         logged.reply("ana", "a_b?")
-    verdict = verify(logged, None, 0.01)
+    verdict = verify(logged, None)
     assert (verdict.verified, verdict.findings) == (63, [])
 
 
@@ -105,7 +105,7 @@ def test_verify_passes_across_rewinds_and_restarts(logged):
 )
 def test_verify_catches_an_edit(logged, edit, kind, detail):
     sql(logged, edit)
-    verdict = verify(logged, "ana", 0.01)
+    verdict = verify(logged, "ana")
     assert (verdict.passed, verdict.findings[0].kind) == (False, kind)
     assert detail in verdict.findings[0].detail
     assert kind != "edited" or "differs" in {each.kind for each in verdict.findings}

@@ -54,7 +54,7 @@ def test_old_turns_go_with_every_copy_and_the_rest_stays(aged, tmp_path):
     assert 1 not in [row.position for row in rows(aged)["dialogx_scores"] if row.reply_id < 3]
     assert SECRET not in [hit.text for hit in aged.recall("ana", SECRET, k=100)]
     assert aged.reply("ana", "Still there?").position == 77
-    verdict = verify(aged, None, 0.01)
+    verdict = verify(aged, None)
     assert (verdict.verified, [each.kind for each in verdict.findings]) == (3, ["erased"] * 2)
 
 

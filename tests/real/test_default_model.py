@@ -37,7 +37,7 @@ def test_the_cat_is_remembered_after_300_turns_and_a_restart(cli, default_bundle
 def test_a_correction_wins(real):
     real.reply("moved", "I live in Porto.")
     small_talk(real, "moved", EXCHANGES[:20])
-    real.reply("moved", "Actually I have moved, I live in Tallinn now.")
+    real.reply("moved", "Big news: I have moved to Tallinn.")
     small_talk(real, "moved", EXCHANGES[20:40])
     assert "Tallinn" in real.reply("moved", "Where do I live?").text
 

@@ -88,7 +88,7 @@ def upgrade() -> None:
         sa.Column("id", _Id, primary_key=True),
         *_required(conversation_id=_Id, position=sa.Integer, message_position=sa.Integer),
         *_required(model=sa.Text, ending=sa.Text, settings=sa.JSON, timings_ms=sa.JSON),
-        *_required(reach=sa.Integer),
+        *_required(arithmetic=sa.Text, reach=sa.Integer),
         sa.Column("prompt", sa.Text),
         sa.UniqueConstraint("conversation_id", "position"),
         _belongs_to("conversation_id", "dialogx_conversations"),
