@@ -1,5 +1,6 @@
 """A chat assistant that keeps every turn in SQL and replies from the turns that matter."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from dialogx.core.errors import DialogxError
@@ -7,6 +8,9 @@ from dialogx.core.turns import Hit, Reply, Turn
 
 if TYPE_CHECKING:
     from dialogx.agent.agent import Agent
+
+# Recent releases of ONNX Runtime report to their maker unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Agent", "DialogxError", "Hit", "Reply", "Turn"]
 

@@ -28,6 +28,7 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="dialogx")
     except DialogxError as error:

@@ -23,13 +23,13 @@ class Recorder:
         self._store, self._record = store, record
         self._threads = ThreadPoolExecutor(4, "dialogx-record")
         self._behind: dict[str, Any] = {}  # conversation -> Rasa's sender id
+        self._down = False  # while it is, no user waits for a write that would fail
         self._retrying: asyncio.Task[None] | None = None
 
     async def record(self, conversation: str, tracker: Any) -> None:
         """Store the tracker's new turns, and any before them that are missing. May raise."""
         events = list(tracker.events)
-        new = transcript(events, first_new(events))
-        if not (new.messages or new.rewound or new.restarted):
+        if not (new := _news(events)):
             return
         # A session's first turn follows nothing that this tracker knows of.
         if not (new.follows and await self._write(conversation, new)):
@@ -37,18 +37,16 @@ class Recorder:
 
     async def record_or_retry(self, conversation: str, tracker: Any) -> None:
         """Like `record`, but it neither raises nor keeps the user waiting."""
-        if self._behind:  # the database is down, or only just back
-            events = list(tracker.events)
-            if transcript(events, first_new(events)) != transcript(events, len(events)):
-                self._behind[conversation] = [tracker.sender_id]
+        if self._down:
+            if _news(list(tracker.events)):
+                self._fall_behind(conversation, tracker.sender_id)
             return
 
         def done(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
                 report("Turns were not stored, and will be tried again", error)
-                self._behind[conversation] = [tracker.sender_id]
-                if self._retrying is None or self._retrying.done():
-                    self._retrying = asyncio.create_task(self._retry())
+                self._down = isinstance(error, UnavailableError)
+                self._fall_behind(conversation, tracker.sender_id)
 
         task = asyncio.create_task(self.record(conversation, tracker))
         task.add_done_callback(done)
@@ -65,20 +63,30 @@ class Recorder:
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, self._record, conversation, turns)
 
+    def _fall_behind(self, conversation: str, sender: Any) -> None:
+        self._behind[conversation] = sender
+        if self._retrying is None or self._retrying.done():
+            self._retrying = asyncio.create_task(self._retry())
+
     async def _retry(self) -> None:
         while self._behind:
-            await asyncio.sleep(_RETRY_SECONDS)
-            for conversation, entry in list(self._behind.items()):
-                try:
-                    await self._record_all(conversation, *entry)
-                except UnavailableError as error:
-                    log.debug("Still unavailable: %s", error)
-                    break
-                except Exception as error:  # its next message tries again
-                    report("The missed turns of one conversation were not stored", error)
-                if self._behind[conversation] is entry:  # or it has spoken again meanwhile
-                    del self._behind[conversation]
-        log.info("The turns that were missed are now stored.")
+            conversation = next(iter(self._behind))
+            sender = self._behind.pop(conversation)
+            try:
+                await self._record_all(conversation, sender)
+            except UnavailableError:
+                self._behind[conversation], self._down = sender, True
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            except Exception as error:  # its next message tries again
+                report("The missed turns of one conversation were not stored", error)
+            self._down = False
+        log.info("No missed turns are waiting now.")
+
+
+def _news(events: list[Any]) -> Transcript | None:
+    new = transcript(events, first_new(events))
+    return new if new.messages or new.rewound or new.restarted else None
 
 
 def report(what: str, error: BaseException) -> None:

@@ -1,6 +1,7 @@
 """The changes that add dialogx to a Rasa project."""
 
 import difflib
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from dialogx.core.errors import DialogxError
 from dialogx.core.rasa_names import NLG, POLICY, RESPONSE, TRACKER_STORE
 from dialogx.project.yaml_file import YamlFile
 
-BACKUP = ".before-dialogx"
+_BACKUPS = Path(".before-dialogx")
 # Rasa 3.6 uses these only while `policies` is empty, so adding ours must spell them out.
 DEFAULT_POLICIES = """\
 - name: MemoizationPolicy
@@ -56,13 +57,15 @@ class Plan:
             {f.path: f.path.resolve().with_name(f".{f.path.name}.new") for f in self.files},
         )
         try:
+            _BACKUPS.mkdir(exist_ok=True)
+            (_BACKUPS / ".gitignore").write_text("*\n")  # endpoints.yml may hold passwords
             for file in self.files:
-                if file.path.exists():  # a copy keeps its permissions: it may hold passwords
+                if file.path.exists():  # a copy keeps its permissions
                     shutil.copy(file.path, staged[file.path])
-                    shutil.copy(file.path, backup := _free_name(f"{file.path}{BACKUP}"))
-                    undo.append(f"mv {backup} {file.path}")
+                    shutil.copy(file.path, backup := _free_name(f"{_BACKUPS / file.path.name}.old"))
+                    undo.append(shlex.join(["mv", str(backup), str(file.path)]))
                 else:
-                    undo.append(f"rm {file.path}")
+                    undo.append(shlex.join(["rm", str(file.path)]))
                 staged[file.path].write_bytes(file.text.encode())
             for path, new in staged.items():
                 new.replace(path.resolve())

@@ -156,7 +156,7 @@ def test_a_copy_of_an_earlier_reply_is_refused_unless_asked_the_same(
     monkeypatch.setattr("dialogx.agent.writer.Writer._attempt", attempt)
     agent.add("ana", asked_before)
     agent.add("ana", stuck, role="assistant")
-    assert list(agent.stream("ana", "Hello")) == [stuck if repeats else "Other."]
+    assert "".join(agent.stream("ana", "Hello")) == (stuck if repeats else "Other.")
 
 
 @pytest.mark.parametrize(

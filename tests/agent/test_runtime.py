@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 
 import pytest
 
@@ -31,3 +33,10 @@ def test_cuda_without_cuda_is_an_error_not_a_cpu_session(tiny, monkeypatch, has_
 def test_an_unknown_device(tiny):
     with pytest.raises(DialogxError, match="Choose from auto, cpu, cuda"):
         Agent(model=tiny / "llama", device="gpu")
+
+
+def test_onnxruntime_telemetry_is_off_before_it_loads(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = "import os, sys, dialogx\n"
+    script += "print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"1", b"False"]

@@ -33,7 +33,15 @@ def test_chat_resume_recall_and_audit(cli):
     assert json.loads(cli("recall", "Miso the cat", "-k", 1, "--json"))[0]["text"] == FACT
     assert FACT in cli("recall", "Miso the cat")
     row = next(line for line in cli("audit", "why").splitlines() if line.endswith(f"user: {FACT}"))
-    assert row.split()[:3] == ["1", "relevant", f"{reply['context'][0]['score']:.2f}"]
+    assert row.split()[:7] == [
+        "1",
+        "yes",
+        "in",
+        "the",
+        "top",
+        "3",
+        f"{reply['context'][0]['score']:.2f}",
+    ]
     log = json.loads(cli("audit", "why", reply["id"], "--json"))
     assert tuple(log["candidates"][0]["parts"]) == PARTS
     assert f"[reply {reply['id']}, recalled 1," in cli("audit", "show", "me")

@@ -57,7 +57,7 @@ def test_a_database_failure_sends_the_fallback_and_loses_no_turn(tmp_path, examp
             assert bot.say("bo", "/goodbye") == ["Goodbye!"]
             assert "Check the URL, and that the server is running" in bot.log
             postgres.start()
-            wait_until(lambda: "missed are now stored" in bot.log)
+            wait_until(lambda: "No missed turns are waiting" in bot.log)
             assert stored(db, "ana")[2:] == [("user", "/chat"), ("assistant", FALLBACK)]
             assert stored(db, "bo") == [("user", "/goodbye"), ("assistant", "Goodbye!")]
             assert bot.say("ana", "/chat") != [FALLBACK]

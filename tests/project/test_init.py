@@ -40,7 +40,8 @@ def read(name):
 
 
 def snapshot():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    files = (path for path in Path().rglob("*") if path.is_file() and path.name != ".gitignore")
+    return {path: path.read_bytes() for path in files}
 
 
 @pytest.mark.parametrize("save", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
