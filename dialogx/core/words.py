@@ -25,9 +25,13 @@ _WORD = re.compile(rf"[{_SINGLE}]|(?:[^\W_{_SINGLE}]|[{_MARKS}])+")
 _SENTENCE = re.compile(r".*?(?:[.!?]+[\"'”’)]*\s+|[。！？\n]\s*|$)", re.DOTALL)
 # A question mark or, as many people type none, a question's opening in a sentence left unclosed.
 _QUESTION = re.compile(
-    r"[?？؟]|^\s*(?:remind me|(?:what|where|when|who|which|how|why|do you)\b[^.!]*$)", re.IGNORECASE
+    r"""[?？؟]|^\s*(?:please\ )?(?:remind\ me|(?:(?:tell|give)\ me|repeat)\ (?:my|our|wh|how)
+    |(?:what|where|when|who|which|how|why|do\ you)\b[^.!]*$)""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_FIRST_PERSON = re.compile(r"\b(?:i|me|my|mine|we|us|our)\b", re.IGNORECASE)
+_FIRST_PERSON = re.compile(
+    r"\b(?:i|my|mine|we|our|(?<!tell )(?<!give )(?<!show )(?:me|us))\b", re.IGNORECASE
+)
 _SOMEONE_ELSE = re.compile(
     r"""\b(?:my|our|a)\ (?:\w+\ )?(?:friend|mate|neighbou?r|boss|colleague|co-?worker|brother|sister
     |cousin|uncle|aunt|mum|mom|mother|dad|father|parent)s?\b""",
