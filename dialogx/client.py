@@ -42,9 +42,10 @@ class Client:
     def check(self) -> None:
         self._call("GET", "/v1/models")
 
-    def reply(self, conversation: str, text: str, key: str, **settings: Any) -> Reply:
+    def stream(self, conversation: str, text: str, key: str, **settings: Any) -> Stream:
+        """The reply arrives as one piece."""
         body = {"conversation": conversation, "text": text, "key": key, "settings": settings}
-        return _reply(self._call("POST", "/v1/messages", body))
+        return Stream.of(_reply(self._call("POST", "/v1/messages", body)))
 
     def complete(self, messages: Sequence[Message], **settings: Any) -> Stream:
         chat = [{"role": each.role, "content": each.text} for each in messages]

@@ -31,7 +31,7 @@ def grounds(context: Sequence[Hit], least: float) -> Grounds:
     quoted = [hit for hit in earlier if hit.score >= max(bar, _RIVAL * best.score)]
     asked, answer, old = _by_stem(message), _by_stem(best), {}
     before = [hit for hit in quoted if hit.position < best.position and hit.role == best.role]
-    if before and (best.parts["correction"] > 0 or signals_change(best.excerpt)):
+    if before and signals_change(best.excerpt) + 2 * (best.parts["correction"] > 0) >= 2:
         old = _by_stem(max(before, key=lambda hit: hit.score))
     shunned = [word for stem, word in old.items() if stem not in asked and stem not in answer]
     return Grounds(

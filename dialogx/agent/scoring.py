@@ -1,25 +1,25 @@
 """The relevance score: a weighted sum of named parts. docs/relevance.md explains each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from dialogx.agent.corrections import Signs, certainty, read_signs
 from dialogx.agent.encoder import Query
 from dialogx.agent.memory import Memory
 from dialogx.core.prompt import GAP
 from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
 from dialogx.core.turns import Hit
-from dialogx.core.words import CHANGED_BY, about_whom, all_words, passages, stems
+from dialogx.core.words import about_whom, all_words, passages, stems
 
 SHORTLIST = 64  # passages whose words are also compared one by one with the message's
 _BM25_K1, _BM25_B = 1.2, 0.5
 _MATCH = 4.0  # the weight of like words, where that of the same words is 1
 _NEIGHBOURS = {-2: 0.1, -1: 0.15, 1: 0.1, 2: 0.1}  # offset -> the share of its evidence passed on
 _ANSWER = 0.3  # the further share that a question passes to what follows it
-_CORRECTS = (1.8, 2.1)  # likeness at which a correction is ruled out, and is certain
+_RIVALS = 6
 _PAST = frozenset(["did", "was", "were", "has", "have", "had"])
-_SAMPLE = 512  # passages that are enough to tell how alike two usually are
 _EXCERPT_PASSAGES = {"relevant": 2, "recent": 4}
 
 
@@ -66,7 +66,8 @@ def score(memory: Memory, query: Query, vector: np.ndarray, weights: Mapping[str
     speaker = _speaker(memory, named, about_whom(query.text) > 0)
     parts = {
         "prediction": _standard(memory.energies(vector))[owners],
-        "meaning": _standard(_cosines(memory.directions.values, query.vector)),
+        # einsum keeps to one thread: BLAS would wake a pool that competes with ONNX Runtime's.
+        "meaning": _standard(np.einsum("pd,d->p", memory.directions.values, query.vector)),
         "words": coverage,
         "recency": (owners + 1) / len(memory.turns),
         "speaker": speaker,
@@ -88,22 +89,20 @@ def score(memory: Memory, query: Query, vector: np.ndarray, weights: Mapping[str
         parts["words"][shortlist] += weight["words"] * _MATCH * _match(memory, query, shortlist)
     parts |= derived()
     so_far = sum(parts.values(), np.zeros(1))
-    evidence = parts["meaning"] + parts["words"]
-    bygone = any(named) and bool(said & _PAST)  # no later news changes "What did Ana paint?"
-    lift = np.zeros_like(so_far) if bygone else _corrections(memory, so_far, evidence, speaker > 0)
-    parts["correction"] = weight["correction"] * lift
+    parts["correction"] = np.zeros_like(so_far)
+    if not (any(named) and said & _PAST):  # no later news changes "What did Ana paint?"
+        anchor = int(np.where(speaker > 0, so_far, -np.inf).argmax())
+        evidence = parts["meaning"] + parts["words"]
+        for later, signs in _rivals(memory, anchor, query, evidence, coverage):
+            # To just above the passage that it corrects, and the latest correction highest.
+            lift = so_far[anchor] + 0.5 + later / len(owners) - so_far[later]
+            parts["correction"][later] = weight["correction"] * certainty(signs) * lift
     return Scores(memory, parts)
 
 
-def _standard(values: np.ndarray, sample: np.ndarray | None = None) -> np.ndarray:
-    """In standard deviations above the mean, both taken from `sample` if there is one."""
-    sample = (values if sample is None else sample).astype(float)
-    return (values - sample.mean()) / (sample.std() + 1e-6)
-
-
-def _cosines(directions: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    # einsum keeps to one thread: BLAS would wake a pool that competes with ONNX Runtime's.
-    return np.einsum("pd,d->p", directions, vector)
+def _standard(values: np.ndarray) -> np.ndarray:
+    values = values.astype(float)
+    return (values - values.mean()) / (values.std() + 1e-6)
 
 
 def _rarity(memory: Memory, asked: Sequence[str]) -> np.ndarray:
@@ -167,28 +166,19 @@ def _speaker(memory: Memory, named: list[bool], about_me: bool) -> np.ndarray:
     return meant[memory.speaker.values] * (1 + 0.5 * about_me * memory.about.values)
 
 
-def _corrections(
-    memory: Memory, so_far: np.ndarray, evidence: np.ndarray, meant: np.ndarray
-) -> np.ndarray:
-    """What lifts a later change to the best passage just above that passage, the latest highest.
+def _rivals(
+    memory: Memory, anchor: int, query: Query, evidence: np.ndarray, coverage: np.ndarray
+) -> Iterator[tuple[int, Signs]]:
+    """The same speaker's later statements that may correct `anchor`, their best passage so far.
 
     "I sold the Fiat" shares no word with "What car do I drive?", but does with "I drive a Fiat".
     """
-    speakers, directions = memory.speaker.values, memory.directions.values
-    anchor = int(np.where(meant, so_far, -np.inf).argmax())
-    later = np.flatnonzero((memory.changing.values > 0) & (speakers == speakers[anchor]))
+    speakers = memory.speaker.values
+    later = np.flatnonzero((speakers == speakers[anchor]) & (memory.asking.values < 0.5))
     later = later[later > anchor]
-    lift = np.zeros(len(speakers))
-    if len(later):
-        usual = _cosines(directions[:: -(-len(directions) // _SAMPLE)], directions[anchor])
-        usual = np.sort(usual)[: max(len(usual) - 2, 2)]  # less itself and its correction
-        alike = _standard(_cosines(directions[later], directions[anchor]), usual)
-        said = stems(memory.passage(anchor))
-        shared = _coverage(memory, said)[0][later]
-        outright = memory.changing.values[later] > 1
-        verbs = [verb for stem in said for verb in CHANGED_BY.get(stem, ())]
-        bound = (later - anchor <= 2) | (_coverage(memory, verbs)[1][later] > 0)
-        likeness = 0.5 * alike + 2 * shared + 0.1 * evidence[later] + 2 * (outright & bound)
-        sure = np.interp(likeness, _CORRECTS, (0, 1))
-        lift[later] = sure * (so_far[anchor] + 0.5 + later / len(speakers) - so_far[later])
-    return lift
+    shared = _coverage(memory, stems(memory.passage(anchor)))[0]
+    fit = evidence / max(evidence[anchor], 1)
+    promise = (fit + shared + 0.3 * memory.changing.values)[later]
+    for index in {*later[:1].tolist(), *later[best(promise, _RIVALS)].tolist()}:
+        measured = shared[index], fit[index], coverage[index] - coverage[anchor]
+        yield index, read_signs(memory, anchor, index, query.stems, measured)

@@ -22,6 +22,7 @@ from dialogx.core.turns import Message, Reply, reply_key
 
 _REPLIES_AT_ONCE = 8
 _NICENESS = 10
+_PAUSE_SECONDS = 0.02  # at most, so that a busy server still finishes its replies
 
 
 class DialogxNLG(TemplatedNaturalLanguageGenerator):
@@ -71,8 +72,9 @@ class DialogxNLG(TemplatedNaturalLanguageGenerator):
         key, message = turn
         if conversation := conversation_of(tracker.sender_id):
             await self._recorder.record(conversation, tracker)
-        work = partial(self._reply, conversation, message.text, key)
-        reply = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        loop = asyncio.get_running_loop()
+        work = partial(self._reply, loop, conversation, message.text, key)
+        reply = await loop.run_in_executor(self._threads, work)
         recalled = [
             {"position": hit.position, "role": hit.role, "text": hit.excerpt, "score": hit.score}
             for hit in reply.context
@@ -81,10 +83,18 @@ class DialogxNLG(TemplatedNaturalLanguageGenerator):
         about = {"reply_id": reply.id or None, "recalled": recalled, "key": reply_key(key)}
         return {"text": reply.text, METADATA: about}
 
-    def _reply(self, conversation: str | None, text: str, key: str) -> Reply:
+    def _reply(
+        self, loop: asyncio.AbstractEventLoop, conversation: str | None, text: str, key: str
+    ) -> Reply:
         if conversation:
-            return self._agent.reply(conversation, text, key, **self._settings)
-        return self._agent.complete([Message(role="user", text=text)], **self._settings).finish()
+            stream = self._agent.stream(conversation, text, key, **self._settings)
+        else:
+            stream = self._agent.complete([Message(role="user", text=text)], **self._settings)
+        for _ in stream:  # between pieces, let Rasa finish what it is doing for another user
+            idle = threading.Event()
+            loop.call_soon_threadsafe(idle.set)
+            idle.wait(_PAUSE_SECONDS)
+        return stream.finish()
 
 
 def _open(history: Any, options: dict[str, Any]) -> Any:

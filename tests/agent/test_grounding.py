@@ -23,7 +23,7 @@ def test_a_statement_or_weak_evidence_leans_on_nothing():
 
 
 def test_what_was_corrected_is_shunned():
-    turns = context("Where do I live?", ("I live in Porto", 11), ("Now it is Tallinn", 12))
+    turns = context("Where do I live?", ("I live in Porto", 11), ("Actually it is Tallinn", 12))
     lean = grounds(turns, 7)
     assert "Tallinn" in lean.favoured
     assert "Porto" in lean.shunned

@@ -65,3 +65,13 @@ def test_a_correction_outranks_the_fact_though_it_shares_no_word_with_the_questi
     real.add("car", "What do I drive?")
     small_talk(real, "car", EXCHANGES[40:60])
     assert [hit.position for hit in real.recall("car", "What do I drive?", 2)] == [correction, 1]
+
+
+@pytest.mark.parametrize("later", ["My cat is asleep on the sofa now.", "I changed my cat's food."])
+def test_more_news_of_a_thing_is_no_correction(real, later):
+    real.add(later, "My cat is called Miso.")
+    small_talk(real, later, EXCHANGES[20:40])
+    real.add(later, later)
+    small_talk(real, later, EXCHANGES[40:45])
+    assert real.recall(later, "What is my cat called?")[0].position == 1
+    assert "Miso" in real.reply(later, "What is my cat called?").text
