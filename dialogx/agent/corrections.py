@@ -24,12 +24,13 @@ class Signs(NamedTuple):
     outright: float  # or one like "actually" or "I sold"
     bound: float  # and then also follows at once, or has the verb that changes this kind of fact
     other: float  # it is about someone else
+    impersonal: float  # the earlier passage says "I" or "my", and it does not
     alike: float  # the cosine between its new words and those that they would replace
     unlike: float  # it lacks the number or the name that the earlier passage has
 
 
 # A logistic regression on model-written cases, rounded. `bound` was set by hand.
-_WEIGHTS, _BIAS = Signs(9, 11, -5.3, 3.7, 2.6, 5, -5.4, 12, -6.6), -17.8
+_WEIGHTS, _BIAS = Signs(9.3, 11.4, -6.8, 3.7, 1.5, 5, -4.6, -1, 10.2, -6.9), -17.7
 
 
 def certainty(signs: Signs) -> float:
@@ -59,6 +60,7 @@ def read_signs(
         outright=change > 1,
         bound=change > 1 and (later - earlier <= 2 or bool(verbs & after)),
         other=about[later] < 0 <= about[earlier] or bool(owners - before),
+        impersonal=about[later] < 1 == about[earlier],
         alike=np.einsum("od,nd->on", old, new).max(initial=0) / old.shape[1],
         unlike=bool(old_kinds and not old_kinds & new_kinds),
     )

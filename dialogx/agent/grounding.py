@@ -12,13 +12,15 @@ from dialogx.core.words import about_whom, asking_share, signals_change, words
 
 _RIVAL = 0.7  # a turn with less than this share of the best score would only distract
 _PERSONAL = 0.7  # only the chat can answer a question about "me", so less evidence will do
-_EVASIONS = ["sorry"]  # "I'm sorry, as an AI I have no access", with the answer before its eyes
+# A reply that opens so either speaks as the user, or says "I'm sorry, as an AI I have no access".
+_WRONG_OPENINGS = ("I", "My")
 
 
 class Grounds(NamedTuple):
     quoted: frozenset[int] = frozenset()  # the positions of the turns that may answer
     favoured: Sequence[str] = ()
     shunned: Sequence[str] = ()
+    never_first: Sequence[str] = ()
 
 
 def grounds(context: Sequence[Hit], least: float) -> Grounds:
@@ -32,12 +34,16 @@ def grounds(context: Sequence[Hit], least: float) -> Grounds:
     asked, answer, old = _by_stem(message), _by_stem(best), {}
     before = [hit for hit in quoted if hit.position < best.position and hit.role == best.role]
     if before and signals_change(best.excerpt) + 2 * (best.parts["correction"] > 0) >= 2:
-        old = _by_stem(max(before, key=lambda hit: hit.score))
+        corrected = max(before, key=lambda hit: hit.score)
+        old = _by_stem(corrected)
+        if best.parts["correction"] > 0:  # it stays in the prompt, as an ordinary turn
+            quoted.remove(corrected)
     shunned = [word for stem, word in old.items() if stem not in asked and stem not in answer]
     return Grounds(
         frozenset(hit.position for hit in quoted),
         [word for stem, word in answer.items() if stem not in asked and stem not in old],
-        shunned + (_EVASIONS if best.score >= least else []),
+        shunned,
+        _WRONG_OPENINGS if best.score >= least and best.role == "user" else (),
     )
 
 

@@ -158,12 +158,11 @@ def _spread(evidence: np.ndarray, memory: Memory) -> np.ndarray:
 def _speaker(memory: Memory, named: list[bool], about_me: bool) -> np.ndarray:
     """1 for each speaker whom the message names, and for the user if it names none or says "my".
 
-    In that last case, half as much again for what they said of themselves, and half as much
-    for what they said of others.
+    In that last case, more for what they said of themselves, and less for what they said of others.
     """
     users = np.array([role == "user" for role, _ in memory.speakers])
     meant = np.array(named) | (users & (about_me or not any(named)))
-    return meant[memory.speaker.values] * (1 + 0.5 * about_me * memory.about.values)
+    return meant[memory.speaker.values] * (1 + 0.75 * about_me * memory.about.values)
 
 
 def _rivals(

@@ -61,7 +61,7 @@ class Writer:
                 if held:
                     yield held
                 return (yield from pieces)
-        refused = self._tokenizer.encode(held, add_special_tokens=False).ids[:1]
+        refused = self._encode(held)[:1]
         return (yield from self._attempt(prompt, settings, refused))
 
     def _attempt(
@@ -70,7 +70,8 @@ class Writer:
         stop, lean = self._prompts.control.values(), grounds(prompt.context, settings.answer_score)
         favoured = [self._spell(word) for word in lean.favoured]
         shunned = [self._spell(word)[0] for word in lean.shunned]
-        never_first = {*stop, *self._blank, *refused}
+        openings = (self._encode(word)[0] for word in lean.never_first if settings.grounding)
+        never_first = {*stop, *self._blank, *refused, *openings}
         rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
         tree = self._decoder.start(prompt.tokens, room, prompt.shared)
@@ -99,9 +100,12 @@ class Writer:
             yield text.strip() or "…"
         return "length" if len(tokens) == settings.max_tokens else "stop"
 
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
     def _spell(self, word: str) -> tuple[int, ...]:
         """Its tokens in the middle of a sentence, less any that is only the space before it."""
-        ids = self._tokenizer.encode(f" {word}", add_special_tokens=False).ids
+        ids = self._encode(f" {word}")
         return tuple(ids[ids[0] in self._blank and len(ids) > 1 :])
 
 

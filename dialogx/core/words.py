@@ -33,15 +33,17 @@ _FIRST_PERSON = re.compile(
     r"\b(?:i|my|mine|we|our|(?<!tell )(?<!give )(?<!show )(?:me|us))\b", re.IGNORECASE
 )
 _SOMEONE_ELSE = re.compile(
-    r"""\b(?:my|our|a)\ (?:\w+\ )?(?:friend|mate|neighbou?r|boss|colleague|co-?worker|brother|sister
-    |cousin|uncle|aunt|mum|mom|mother|dad|father|parent)s?\b""",
+    r"""\b(?:(?:my|our|a|the)\ (?:\w+\ )?)?(?:friend|(?:flat|room|house)?mate|neighbou?r|boss
+    |colleague|co-?worker|guy|someone|brother|sister|cousin|uncle|aunt|niece|nephew|mum|mom|mother
+    |dad|father|parent|wife|husband|partner|spouse)s?\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CHANGE = re.compile(
     r"""\b(?:actually|now|instead|new|no\ longer|any\ ?more|these\ days|turns\ out|scratch\ that
     |oops|wrong|mistake|mis(?:spoke|read|typed)|meant|correction|updated?|changed?|moved|relocated
     |switched|swapped|replaced|renamed|push(?:ed)?|postponed|rescheduled|cancell?ed|sold|quit
-    |dropped|upgraded|second\ thoughts|make\ (?:it|that))\b""",
+    |dropped|upgraded|second\ thoughts|make\ (?:it|that)|scrap|rather\ than|disregard|apparently
+    |after\ all|bumped|shifted|upped|raised|lowered|nope|turned\ out|ended\ up|given\ (?:me|us))\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _OUTRIGHT_CHANGE = re.compile(
