@@ -2,9 +2,9 @@ export RASA_TELEMETRY_ENABLED ?= false
 export SQLALCHEMY_SILENCE_UBER_WARNING ?= 1
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
-ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli tests/project tests/real
+ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/cli/test_audit.py tests/project
 
-.PHONY: chat rasa-demo test lint
+.PHONY: chat rasa-demo test lint pytest pytest-rasa
 
 chat: .venv/.chat
 	@.venv/bin/dialogx export --if-missing
@@ -21,9 +21,18 @@ lint: .venv/.test
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+# The bundles come first, since Rasa's environment has no torch. Then both suites run at once.
 test: lint .venv-rasa/.rasa
-	export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
-	.venv/bin/pytest && .venv-rasa/bin/pytest tests/components $(ALSO_BESIDE_RASA)
+	set -e; export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
+	.venv/bin/python -m tests.tiny "$$DIALOGX_TEST_BUNDLES" >/dev/null; \
+	.venv/bin/dialogx export "$$DIALOGX_TEST_BUNDLES/default"; \
+	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest pytest-rasa
+
+pytest:
+	.venv/bin/pytest
+
+pytest-rasa:
+	.venv-rasa/bin/pytest --disable-warnings tests/components $(ALSO_BESIDE_RASA)
 
 .venv/bin/python:
 	python=$$(scripts/find-python 3.11 3.12 3.13 3.10) && "$$python" -m venv .venv

@@ -1,6 +1,7 @@
 """Tiny models with random weights, taken through the real training and export code."""
 
 import json
+import sys
 from pathlib import Path
 
 import torch
@@ -97,3 +98,7 @@ def build(root):
             "cpu",
             precision,
         )
+
+
+if __name__ == "__main__":
+    build(Path(sys.argv[1]))

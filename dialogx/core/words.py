@@ -43,7 +43,8 @@ _CHANGE = re.compile(
     |oops|wrong|mistake|mis(?:spoke|read|typed)|meant|correction|updated?|changed?|moved|relocated
     |switched|swapped|replaced|renamed|push(?:ed)?|postponed|rescheduled|cancell?ed|sold|quit
     |dropped|upgraded|second\ thoughts|make\ (?:it|that)|scrap|rather\ than|disregard|apparently
-    |after\ all|bumped|shifted|upped|raised|lowered|nope|turned\ out|ended\ up|given\ (?:me|us))\b""",
+    |after\ all|bumped|shifted|upped|raised|lowered|nope|turned\ out|ended\ up
+    |given\ (?:me|us))\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _OUTRIGHT_CHANGE = re.compile(
