@@ -18,9 +18,9 @@ HELLO = Message(role="user", text="Hello")
 
 def test_migrations_build_the_declared_schema(any_db):
     with closing(Database(any_db)) as database, database.read() as connection:
-        context = MigrationContext.configure(
-            connection, opts={"version_table": schema.VERSION_TABLE}
-        )
+        ours = {"include_name": lambda name, *_: name != "sqlite_sequence"}
+        options = {"version_table": schema.VERSION_TABLE, **ours}
+        context = MigrationContext.configure(connection, opts=options)
         assert context.get_current_revision() == schema.REVISION
         assert compare_metadata(context, schema.metadata) == []
 
