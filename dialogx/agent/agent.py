@@ -83,6 +83,10 @@ class Agent:
             self._writer = self._writer or Writer(self._folder, self.manifest, self.device)
             return self._writer
 
+    def prepare(self, **settings: Any) -> None:
+        """Load the decoder, and refuse now any settings that a reply would refuse."""
+        self._writer_for(settings)
+
     def add(
         self,
         conversation: str,

@@ -46,13 +46,13 @@ def read_signs(
     measured: tuple[float, float, float],
 ) -> Signs:
     """`measured` holds the first three signs."""
-    before, after = (set(stems(memory.passage(index))) for index in (earlier, later))
+    before, after = (set(stems(memory.texts[index])) for index in (earlier, later))
     old, old_kinds = _values(memory, earlier, {*asked, *after})
     if not len(old):  # the old value is named again: "Friday, not Monday"
         old, old_kinds = _values(memory, earlier, asked)
     new, new_kinds = _values(memory, later, {*asked, *before})
     verbs = {verb for stem in before for verb in CHANGED_BY.get(stem, ())}
-    owners = set(stems(" ".join(_OWNER.findall(memory.passage(later)))))
+    owners = set(stems(" ".join(_OWNER.findall(memory.texts[later]))))
     change, about = memory.changing.values[later], memory.about.values
     return Signs(
         *measured,
@@ -68,7 +68,7 @@ def read_signs(
 
 def _values(memory: Memory, index: int, known: Collection[str]) -> tuple[np.ndarray, set[str]]:
     """The signs of the vectors of a passage's other words, and what kinds of value they hold."""
-    text, kinds, rows = memory.passage(index), set(), []
+    text, kinds, rows = memory.texts[index], set(), []
     found = words(text)
     for row, word in enumerate(found, len(memory.codes[index]) - len(found)):  # after the speaker
         if word.stem not in known and row >= 0:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -96,8 +97,10 @@ class Encoder:
 
     def token_states(self, texts: Sequence[str]) -> list[tuple[np.ndarray, list[tuple[int, int]]]]:
         """One batch: for each text, its tokens' vectors [tokens, size] and character spans."""
-        encodings = [self._tokenizer.encode(text) for text in texts]
-        ids = np.zeros((len(texts), max(map(len, encodings))), np.int64)
+        return self._run([self._tokenizer.encode(text) for text in texts])
+
+    def _run(self, encodings: list[Any]) -> list[tuple[np.ndarray, list[tuple[int, int]]]]:
+        ids = np.zeros((len(encodings), max(map(len, encodings))), np.int64)
         mask = np.zeros_like(ids)
         for row, encoding in enumerate(encodings):
             ids[row, : len(encoding)], mask[row, : len(encoding)] = encoding.ids, 1
@@ -107,12 +110,13 @@ class Encoder:
 
     def _encode(self, prefix: str, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each text's mean vector and word codes, run in batches of like length."""
-        lengths = [len(self._tokenizer.encode(prefix + text)) for text in texts]
+        encodings = [self._tokenizer.encode(prefix + text) for text in texts]
+        lengths = list(map(len, encodings))
         order = sorted(range(len(texts)), key=lengths.__getitem__)
         results = {}
         while order:
             batch = [order.pop() for _ in order[: max(_BATCH_TOKENS // lengths[order[-1]], 1)]]
-            outputs = self.token_states([prefix + texts[index] for index in batch])
+            outputs = self._run([encodings[index] for index in batch])
             for index, (states, spans) in zip(batch, outputs, strict=True):
                 _, vectors = self._word_vectors(prefix, texts[index], states, spans)
                 results[index] = states.mean(0), np.packbits(vectors > 0, axis=1)

@@ -33,10 +33,11 @@ def grounds(context: Sequence[Hit], least: float) -> Grounds:
     quoted = [hit for hit in earlier if hit.score >= max(bar, _RIVAL * best.score)]
     asked, answer, old = _by_stem(message), _by_stem(best), {}
     before = [hit for hit in quoted if hit.position < best.position and hit.role == best.role]
-    if before and signals_change(best.excerpt) + 2 * (best.parts["correction"] > 0) >= 2:
+    lifted = best.parts["correction"] > 0
+    if before and (lifted or signals_change(best.excerpt) > 1):
         corrected = max(before, key=lambda hit: hit.score)
         old = _by_stem(corrected)
-        if best.parts["correction"] > 0:  # it stays in the prompt, as an ordinary turn
+        if lifted:  # it stays in the prompt, as an ordinary turn
             quoted.remove(corrected)
     shunned = [word for stem, word in old.items() if stem not in asked and stem not in answer]
     return Grounds(

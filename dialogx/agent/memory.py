@@ -44,6 +44,7 @@ class Memory:
         self.owners = Column(np.intp)  # the index of its turn
         self.speaker = Column(np.intp)
         self.directions = Column(np.float32, relevance.spec.size)  # vectors of length 1
+        self.texts: list[str] = []
         self.codes: list[np.ndarray] = []
         self.lengths = Column(np.float32)  # in content words
         self.asking = Column(np.float32)
@@ -74,6 +75,7 @@ class Memory:
                 lengths.append(len(found))
                 texts.append(passage)
             self.turns.append(turn)
+        self.texts += texts
         self.starts.extend(starts)
         self.owners.extend(owners)
         self.speaker.extend(speakers)
@@ -82,10 +84,6 @@ class Memory:
         self.about.extend(list(map(about_whom, texts)))
         self.changing.extend(list(map(signals_change, texts)))
         self.state_position = max(self.state_position, turns[-1].position)
-
-    def passage(self, index: int) -> str:
-        owner = self.owners.values[index]
-        return passages(self.turns[owner].text)[index - self.starts.values[owner]]
 
     def energies(self, vector: np.ndarray) -> np.ndarray:
         return self._relevance.energies(self.state, vector, self.keys.values)

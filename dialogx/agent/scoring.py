@@ -175,7 +175,7 @@ def _rivals(
     speakers = memory.speaker.values
     later = np.flatnonzero((speakers == speakers[anchor]) & (memory.asking.values < 0.5))
     later = later[later > anchor]
-    shared = _coverage(memory, stems(memory.passage(anchor)))[0]
+    shared = _coverage(memory, stems(memory.texts[anchor]))[0]
     fit = evidence / max(evidence[anchor], 1)
     promise = (fit + shared + 0.3 * memory.changing.values)[later]
     for index in {*later[:1].tolist(), *later[best(promise, _RIVALS)].tolist()}:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -13,7 +13,7 @@ from dialogx.cli import options
 from dialogx.cli.output import note, one_line, say, say_json, say_json_array, say_table
 
 if TYPE_CHECKING:
-    from dialogx.db.audit import Audit, Filter
+    from dialogx.db.audit import Audit
 
 app = typer.Typer(help="Read the transcripts and the relevance log.", no_args_is_help=True)
 Name = Annotated[str | None, typer.Argument(metavar="[CONVERSATION]")]
@@ -35,13 +35,6 @@ def _audit(db: str | None) -> Iterator["Audit"]:
         yield Audit(database)
 
 
-def _filter(conversation: str | None, since: str | None, until: str | None, *rest: Any) -> "Filter":
-    from dialogx.core.times import time_or_age
-    from dialogx.db.audit import Filter
-
-    return Filter(conversation, time_or_age(since), time_or_age(until), *rest)
-
-
 @app.command("list")
 def list_replies(
     conversation: options.AnyConversation = None,
@@ -56,7 +49,9 @@ def list_replies(
     db: options.Db = None,
 ) -> None:
     """The replies that dialogx wrote, latest first."""
-    which = _filter(conversation, since, until, text, model, min_reach, before)
+    from dialogx.db.audit import Filter
+
+    which = Filter.parse(conversation, since, until, text, model, min_reach, before)
     with _audit(db) as audit:
         found = list(islice(audit.replies(which), limit + 1))
     if as_json:
@@ -150,9 +145,10 @@ def scores(
     db: options.Db = None,
 ) -> None:
     """Print every logged score, one a line, latest reply first."""
+    from dialogx.db.audit import Filter
     from dialogx.report.scores import score_lines
 
-    which = _filter(conversation, since, until, text, model, min_reach)
+    which = Filter.parse(conversation, since, until, text, model, min_reach)
     with _audit(db) as audit:
         for lines in score_lines(audit, which, as_csv=form == "csv" and not as_json):
             sys.stdout.buffer.write(lines.encode())

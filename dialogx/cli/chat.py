@@ -47,7 +47,7 @@ def chat(
     }
     check_conversation(conversation)
     with Agent(db, model, device, **{k: v for k, v in given.items() if v is not None}) as agent:
-        agent.load_decoder().check(agent.settings)
+        agent.prepare()
         if device == "auto":
             note(f"Running on {agent.device}: {agent.device_reason}.")
         if sys.stdin.isatty() and not as_json:

@@ -105,7 +105,7 @@ def _open(history: Any, options: dict[str, Any]) -> Any:
     from dialogx.agent.agent import Agent
 
     agent = Agent(history, options.pop("model", None), options.pop("device", None), **options)
-    agent.load_decoder().check(agent.settings)
+    agent.prepare()
     return agent
 
 

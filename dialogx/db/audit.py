@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from dialogx.core.errors import NotFoundError
 from dialogx.core.settings import PARTS, check_number
+from dialogx.core.times import time_or_age
 from dialogx.core.turns import check_text
 from dialogx.db.conversations import Conversation, find_conversation
 from dialogx.db.database import Database
-from dialogx.db.schema import TURN_COLUMNS, conversations, replies, scores, turns
+from dialogx.db.schema import TURN_COLUMNS, conversations, replies, same_turn, scores, turns
 
 Record = dict[str, Any]
 _PAGE = 1000  # turns or conversations
@@ -36,9 +37,7 @@ _REPLIES = (
     )
     .select_from(replies)
     .join(conversations, conversations.c.id == _r.conversation_id)
-    .join(
-        turns, (turns.c.conversation_id == _r.conversation_id) & (turns.c.position == _r.position)
-    )
+    .join(turns, same_turn(replies))
     .outerjoin(
         _asked,
         (_asked.c.conversation_id == _r.conversation_id)
@@ -69,6 +68,22 @@ class Filter:
     min_reach: int | None = None
     before: int | None = None  # a reply's id, to continue from
 
+    @classmethod
+    def parse(
+        cls,
+        conversation: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        text: str | None = None,
+        model: str | None = None,
+        min_reach: int | None = None,
+        before: int | None = None,
+    ) -> "Filter":
+        """From what a user typed: each time is a date or an age."""
+        return cls(
+            conversation, time_or_age(since), time_or_age(until), text, model, min_reach, before
+        )
+
 
 class Audit:
     def __init__(self, database: Database) -> None:
@@ -94,12 +109,9 @@ class Audit:
         last = min(found.turns, last or found.turns)
         for start in range(first, last + 1, _PAGE):
             span = start, min(start + _PAGE - 1, last)
-            ours = (_r.conversation_id == turns.c.conversation_id) & (
-                _r.position == turns.c.position
-            )
             page = self._all(
                 sa.select(*TURN_COLUMNS, turns.c.hidden, _r.id.label("reply"))
-                .outerjoin(replies, ours)
+                .outerjoin(replies, same_turn(replies))
                 .where(turns.c.conversation_id == found.id, turns.c.position.between(*span))
                 .order_by(turns.c.position)
             )

@@ -9,16 +9,19 @@ from sqlalchemy.engine import Connection
 from dialogx.core.turns import Turn
 from dialogx.db.conversations import Conversation
 from dialogx.db.database import Database
-from dialogx.db.schema import TURN_COLUMNS, conversations, gru_states, to_turn, turns, vectors
+from dialogx.db.schema import (
+    TURN_COLUMNS,
+    conversations,
+    gru_states,
+    same_turn,
+    to_turn,
+    turns,
+    vectors,
+)
 
 _READ = (
     sa.select(*TURN_COLUMNS, vectors.c.data)
-    .outerjoin(
-        vectors,
-        (vectors.c.conversation_id == turns.c.conversation_id)
-        & (vectors.c.position == turns.c.position)
-        & (vectors.c.fingerprint == sa.bindparam("fingerprint")),
-    )
+    .outerjoin(vectors, same_turn(vectors) & (vectors.c.fingerprint == sa.bindparam("fingerprint")))
     .where(turns.c.conversation_id == sa.bindparam("id"))
     .where(turns.c.position.between(sa.bindparam("first"), sa.bindparam("last")))
     .where(turns.c.hidden.is_(None))

@@ -17,7 +17,7 @@ from dialogx.db.conversations import (
     lock_conversation,
 )
 from dialogx.db.database import Database
-from dialogx.db.schema import replies, scores, turns
+from dialogx.db.schema import replies, same_turn, scores, turns
 
 _IN_CHAT = turns.c.conversation_id == sa.bindparam("id")
 _STATE = (
@@ -28,11 +28,7 @@ _STATE = (
 )
 _BY_KEY = (
     sa.select(turns.c.position, turns.c.role, turns.c.text, replies.c.id.label("reply_id"))
-    .outerjoin(
-        replies,
-        (replies.c.conversation_id == turns.c.conversation_id)
-        & (replies.c.position == turns.c.position),
-    )
+    .outerjoin(replies, same_turn(replies))
     .where(_IN_CHAT, turns.c.key == sa.bindparam("key"))
 )
 

@@ -9,18 +9,13 @@ import sqlalchemy as sa
 from dialogx.core.turns import Message
 from dialogx.db.conversations import Conversation, turn_checksum
 from dialogx.db.database import Database
-from dialogx.db.schema import TURN_COLUMNS, replies, turns, vectors
+from dialogx.db.schema import TURN_COLUMNS, replies, same_turn, turns, vectors
 
 _PAGE = 500
 
 
 def stored_turns(database: Database, conversation: Conversation) -> Iterator[Sequence[Any]]:
     """Pages of every turn, hidden or not, with its checksum, its vectors and its reply's id."""
-
-    def same_turn(table: sa.Table) -> Any:
-        return (table.c.conversation_id == turns.c.conversation_id) & (
-            table.c.position == turns.c.position
-        )
 
     query = (
         sa.select(*TURN_COLUMNS, turns.c.checksum, turns.c.hidden_at, replies.c.id.label("reply"))

@@ -155,6 +155,13 @@ erasures = sa.Table(
 TURN_COLUMNS = [turns.c[name] for name in ("position", "role", "text", "name", "time", "state")]
 
 
+def same_turn(table: sa.Table) -> Any:
+    """Joins `turns` to a table that has at most one row for each turn."""
+    return (table.c.conversation_id == turns.c.conversation_id) & (
+        table.c.position == turns.c.position
+    )
+
+
 def to_turn(row: Any) -> Turn:
     """From a row that starts with TURN_COLUMNS."""
     position, role, text, name, time, state = row[: len(TURN_COLUMNS)]

@@ -42,7 +42,7 @@ class Options:
 
 def create_app(options: Options) -> FastAPI:
     agent, workers = options.open_agent(), Workers(options.workers, options.queue)
-    agent.load_decoder().check(agent.settings)
+    agent.prepare()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query
 from fastapi.responses import Response, StreamingResponse
 
-from dialogx.core.times import time_or_age
 from dialogx.db.audit import LARGEST_ID, LARGEST_POSITION, Audit, Filter
 from dialogx.report.scores import score_lines
 from dialogx.server.responses import json_response
@@ -16,20 +15,7 @@ After = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The last `id` of 
 Position = Annotated[int, Query(ge=1, le=LARGEST_POSITION)]
 
 
-def reply_filter(
-    conversation: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    text: str | None = None,
-    model: str | None = None,
-    min_reach: int | None = None,
-    before: int | None = None,
-) -> Filter:
-    times = time_or_age(since), time_or_age(until)
-    return Filter(conversation, *times, text, model, min_reach, before)
-
-
-Which = Annotated[Filter, Depends(reply_filter)]
+Which = Annotated[Filter, Depends(Filter.parse)]
 
 
 def audit_routes(audit: Audit) -> APIRouter:

@@ -121,7 +121,7 @@ def _begin(agent: Agent, body: Completion, key: str | None, settings: dict[str, 
     message, name = check_message(Message(role="user", text=said[-1].text)), body.user
     if name is None:
         return agent.complete([*history, message], **settings)
-    agent.load_decoder().check(agent.settings.override(settings))  # before anything is stored
+    agent.prepare(**settings)  # before anything is stored
     stored = Audit(agent.database).find(name) if agent.length(name) else None
     # The client's copy of what has been erased must not come back.
     if history and not (was_erased(agent.database, name) or (stored and stored.pruned_at)):

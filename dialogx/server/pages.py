@@ -9,9 +9,9 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from dialogx.core.errors import DialogxError
-from dialogx.db.audit import LARGEST_POSITION, Audit
+from dialogx.db.audit import LARGEST_POSITION, Audit, Filter
 from dialogx.report.pages import conversation_page, render
-from dialogx.server.audit import After, reply_filter
+from dialogx.server.audit import After
 from dialogx.server.responses import status_of
 
 _ROWS, _TURNS = 50, 500  # on a page
@@ -52,7 +52,7 @@ def page_routes(audit: Audit) -> APIRouter:
             given: dict[str, Any] = {name: text for name, text in asked.items() if text.strip()}
             for name in given.keys() & {"min_reach", "before"}:  # `Audit` refuses what is left
                 given[name] = int(given[name][:30]) if given[name].isdecimal() else given[name]
-            found = list(islice(audit.replies(reply_filter(**given)), _ROWS + 1))
+            found = list(islice(audit.replies(Filter.parse(**given)), _ROWS + 1))
         except DialogxError as error:
             page = render("replies", served=True, asked=asked, error=str(error))
             return HTMLResponse(page, status_of(error))
