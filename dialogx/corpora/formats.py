@@ -29,11 +29,13 @@ def to_chat(record: Any, source: str) -> Chat | None:
     if isinstance(record, str):
         is_dailydialog = END_OF_UTTERANCE in record
         return _alternating(source, record.split(END_OF_UTTERANCE)) if is_dailydialog else None
-    record = _lower_keys(record)
+    record = lower_keys(record)
     if "messages" in record:
         return _native(record)
     if "conversation" in record:
         return _locomo(record)
+    if "dialogue" in record and all(isinstance(turn, dict) for turn in record["dialogue"]):
+        return _alternating(source, (turn["text"] for turn in record["dialogue"]))  # DailyDialog
     if "dialogue" in record:  # PersonaChat
         texts = (text for pair in record["dialogue"] for text in pair)
         return _alternating(source, (text for text in texts if text != "__SILENCE__"))
@@ -53,7 +55,7 @@ def locomo_turns(record: Any) -> list[tuple[Any, datetime | None]]:
 
 def _native(record: Any) -> Chat:
     messages = []
-    for number, raw in enumerate(map(_lower_keys, record["messages"]), 1):
+    for number, raw in enumerate(map(lower_keys, record["messages"]), 1):
         role = str(raw["role"]).strip().lower()
         try:
             time = parse_time(raw.get("time"))
@@ -92,5 +94,5 @@ def _alternating(source: str, texts: Iterable[str]) -> Chat:
     return Chat(f"{source}-{xxhash.xxh3_64_hexdigest(ascii(kept).encode())}", messages)
 
 
-def _lower_keys(record: Any) -> dict[str, Any]:
+def lower_keys(record: Any) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in record.items()}
