@@ -1,7 +1,6 @@
 """`dialogx import`, `dialogx recall` and `dialogx forget`."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,10 +9,14 @@ from dialogx.cli import options
 from dialogx.cli.output import say, say_json, say_table
 
 _NAMED = 10  # conversations
+_SOURCES = (
+    "JSON Lines, a CSV transcript, Rasa's trackers or a public data set; a folder or an archive "
+    "of them; or the SQLite file or URL of Rasa's or dialogx's database. See docs/formats.md."
+)
 
 
 def import_files(
-    files: Annotated[list[Path], typer.Argument(help="JSON Lines, DailyDialog or LoCoMo.")],
+    sources: Annotated[list[str], typer.Argument(help=_SOURCES)],
     db: options.Db = None,
     model: options.Model = None,
     device: options.Device = "auto",
@@ -21,10 +24,15 @@ def import_files(
     """Store existing chats: all of them or none. Repeating an import adds nothing twice."""
     from dialogx.agent.agent import Agent
     from dialogx.corpora import read_chats
+    from dialogx.db.database import Database
+    from dialogx.db.imports import MirroredChat, store_chats
 
-    chats = [chat for path in files for chat in read_chats(path)]
-    with Agent(db, model, device) as agent:
-        added = agent.import_chats(chats, show_progress=True)
+    chats = [chat for source in sources for chat in read_chats(source)]
+    with Agent(db, model, device) as agent, closing(Database(db)) as database:
+        added = store_chats(database, chats)
+        # They are stored, so this only indexes them. Rasa's are indexed when first recalled.
+        plain = [chat for chat in chats if not isinstance(chat, MirroredChat)]
+        agent.import_chats(plain, show_progress=True)
     names = ", ".join(list(added)[:_NAMED]) + (", …" if len(added) > _NAMED else "")
     say(f"Stored {sum(added.values()):,} new turns. Conversations ({len(added):,}): {names}")
 

@@ -10,15 +10,23 @@ import xxhash
 from dialogx.core.errors import DialogxError
 from dialogx.core.times import parse_time
 from dialogx.core.turns import ROLES, Chat, Message
+from dialogx.corpora import datasets
+from dialogx.corpora.blame import CompanionFileError
+from dialogx.corpora.roles import ROLE_SPELLINGS
 
 END_OF_UTTERANCE = "__eou__"
-_ROLE_SPELLINGS = {"human": "user", "customer": "user", "bot": "assistant", "ai": "assistant"}
 
 
 def records_of(document: Any) -> list[Any]:
     """The records of a file that is one JSON value."""
     if isinstance(document, list):
         return document
+    if isinstance(document.get("dialogs"), list):  # AVSD
+        return list(document["dialogs"])
+    if document.keys() >= {"images", "annotations"}:
+        raise CompanionFileError(
+            "This holds AVSD's references, and no dialogues. Name lbl_test_set4DSTC7-AVSD.json."
+        )
     if document and all(isinstance(each, dict) for each in document.values()):  # id -> record
         return [{"id": key, **value} for key, value in document.items()]
     return [document]
@@ -26,6 +34,8 @@ def records_of(document: Any) -> list[Any]:
 
 def to_chat(record: Any, source: str) -> Chat | None:
     """`source` begins the ids of chats that have none. None if the format is unknown."""
+    if isinstance(record, Chat):
+        return record
     if isinstance(record, str):
         is_dailydialog = END_OF_UTTERANCE in record
         return _alternating(source, record.split(END_OF_UTTERANCE)) if is_dailydialog else None
@@ -42,6 +52,12 @@ def to_chat(record: Any, source: str) -> Chat | None:
     if "content" in record and isinstance(record["content"], list):  # Topical-Chat
         chat = _alternating(source, (turn["message"] for turn in record["content"]))
         return Chat(record["id"], chat.messages)
+    if "log" in record:
+        return datasets.multiwoz(record)
+    if record.keys() >= {"dialogue_id", "turns"}:
+        return datasets.sgd(record)
+    if record.keys() >= {"image_id", "dialog"}:
+        return datasets.avsd(record)
     return None
 
 
@@ -63,7 +79,7 @@ def _native(record: Any) -> Chat:
             raise DialogxError(f"Message {number}: {error}") from error
         messages.append(
             Message(
-                role=_ROLE_SPELLINGS.get(role, role),
+                role=ROLE_SPELLINGS.get(role, role),
                 text=raw["content"],
                 name=raw.get("name") or None,
                 time=time,

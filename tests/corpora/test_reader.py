@@ -106,7 +106,11 @@ def test_topical_chat_and_personachat(read):
         ('{"id": "a", "messages": [3]}', "another shape"),
         ('{"id": "a", "messages": []}', "no messages"),
         pytest.param("[" * 100_000, "another shape", id="deep"),
-        ("role,text\nuser,Hi", "line 1: This is not a chat"),
+        ("Dear diary", "line 1: This is not a chat"),
+        ('{"a": 1}', "line 1: This is not a chat"),
+        (f"[\n{LINE},\n\n{{}}\n]", "line 4, record 2: This is not a chat"),
+        (f'{{\n"a": {LINE},\n"b": {{"log": 1}}\n}}', "line 3, record 2: .* another shape"),
+        (f"[{LINE}] [", "Not valid JSON"),
         (LINE.encode("utf-16"), "Save it as UTF-8"),
     ],
 )
