@@ -2,7 +2,7 @@ export RASA_TELEMETRY_ENABLED ?= false
 export SQLALCHEMY_SILENCE_UBER_WARNING ?= 1
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
-ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/cli/test_audit.py tests/project
+ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli/test_audit.py tests/project
 
 .PHONY: chat rasa-demo test lint pytest pytest-rasa
 
@@ -43,7 +43,7 @@ pytest-rasa:
 	@touch $@
 
 .venv/.test: .venv/.chat
-	.venv/bin/python $(INSTALL) --editable '.[export,postgres,ray,dev]'
+	.venv/bin/python $(INSTALL) --editable '.[export,eval,postgres,ray,dev]'
 	@touch $@
 
 # uv resolves Rasa's pins in seconds; pip takes minutes.

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,10 +11,11 @@ from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 from dialogx.export import samples
 from dialogx.export.bundle import export_bundle
-from dialogx.training.loop import Schedule
-from dialogx.training.relevance import train_relevance
+from dialogx.training.loop import Schedule, train
+from dialogx.training.relevance import RelevanceTask
 
 DIALOGUES = Path(samples.__file__).with_name("dialogues.jsonl")
+DATA = {"train": [DIALOGUES], "valid": [DIALOGUES]}
 TEXTS = [
     m["content"]
     for line in DIALOGUES.read_text("utf-8").splitlines()
@@ -78,9 +80,9 @@ def build(root):
     sources = root / "sources"
     for seed, name in enumerate(["bert", "other-bert"]):
         make_bert(sources / name, seed)
-        data = [DIALOGUES]
-        train_relevance(
-            str(sources / name), data, data, sources / f"{name}-gru", Schedule(2, 1e-3), print
+        out = sources / f"{name}-gru"
+        train(
+            partial(RelevanceTask, str(sources / name), DATA, out, 1), Schedule(2, 1e-3), out, print
         )
     for family in ("gpt2", "llama"):
         make_decoder(sources / family, family)

@@ -11,7 +11,7 @@ from dialogx.agent.memories import Memories
 from dialogx.agent.memory import Memory
 from dialogx.agent.relevance import Relevance
 from dialogx.agent.runtime import choose_device
-from dialogx.agent.scoring import score
+from dialogx.agent.scoring import Scorer, score
 from dialogx.agent.stream import Stream
 from dialogx.agent.writer import Writer
 from dialogx.core.errors import DialogxError, NotFoundError
@@ -36,6 +36,7 @@ from dialogx.db.caches import Cached, Caches
 from dialogx.db.database import Database
 from dialogx.db.erasure import erase
 from dialogx.db.history import History
+from dialogx.db.imports import store_chats
 
 
 class Agent:
@@ -60,6 +61,7 @@ class Agent:
         self.device, self.device_reason = choose_device(asked, folder / f"{RELEVANCE}.onnx")
         self.encoder = Encoder(folder, manifest.encoder, self.device)
         self.relevance = Relevance(folder, manifest.relevance, self.device)
+        self.scorer = Scorer(self.encoder, self.relevance)
         self._writer: Writer | None = None
         self._loading = threading.Lock()
         self.database = db if isinstance(db, Database) else Database(db)
@@ -102,7 +104,7 @@ class Agent:
 
     def import_chats(self, chats: Iterable[Chat], show_progress: bool = False) -> dict[str, int]:
         """Store all of the chats or none, then index them. Returns each one's new turns."""
-        added = self._history.import_chats(list(map(check_chat, chats)))
+        added = store_chats(self.database, list(map(check_chat, chats)))
         stored = [self._history.find(name) for name in added]
         with progress("Indexing", sum(each.turns for each in stored), "turn", show_progress) as bar:
             for conversation in stored:
@@ -225,7 +227,7 @@ class Agent:
 
     def _writer_for(self, given: dict[str, Any]) -> tuple[Writer, Settings]:
         settings, writer = self._settings(given), self.load_decoder()
-        writer.check(settings)
+        writer.prompter.check(settings)
         return writer, settings
 
     def _logged(self, reply_id: int) -> Reply:

@@ -31,7 +31,7 @@ def choose_context(scores: Scores, message: Turn, settings: Settings) -> dict[in
     """The selected turns by their index in `scores`, in time order, and then the message."""
     selected = select(scores.totals, settings.top_k, settings.last_m)
     context = {index: scores.hit(index, reason) for index, reason in selected.items()}
-    return context | {len(scores.totals): _unscored(message)}
+    return context | {len(scores.totals): unscored(message)}
 
 
 class Answer:
@@ -40,7 +40,7 @@ class Answer:
     ) -> None:
         self._writer, self._scores, self._settings, self._clock = writer, scores, settings, clock
         self._selected = choose_context(scores, message, settings)
-        self.prompt = writer.prompt(list(self._selected.values()), settings)
+        self.prompt = writer.prompt(list(self._selected.values()), settings, scores)
         clock.lap("select")
 
     def write(self, keep: Callable[[str, str], Reply]) -> Generator[str, None, Reply]:
@@ -103,12 +103,12 @@ def logged_reply(log: dict[str, Any], state: dict[str, Any]) -> Reply:
         id=log["id"],
         position=log["position"],
         text=log["text"],
-        context=[*context, _unscored(message)],
+        context=[*context, unscored(message)],
         ending=log["ending"],
         state=state,
         timings_ms=log["timings_ms"],
     )
 
 
-def _unscored(message: Turn) -> Hit:
+def unscored(message: Turn) -> Hit:
     return Hit(**vars(message), score=0.0, parts={}, excerpt=message.text, reason="message")

@@ -50,7 +50,8 @@ class Batch:
     @contextmanager
     def seat(self, tree: Tree, beams: int) -> Iterator[Steps]:
         long = tree.used + len(tree.pending) > _LONGEST_PROMPT
-        if beams > 1 or long or self._decoder.device != "cpu":  # the store is in main memory
+        elsewhere = self._decoder.device != "cpu"  # the store is in main memory
+        if beams > 1 or tree.watched or long or elsewhere:
             yield tree
             return
         seat = _Seat(self, tree)

@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime as ort
 
 from dialogx.agent.runtime import open_session
-from dialogx.core.manifest import DECODER, DecoderSpec
+from dialogx.core.manifest import DECODER, PREFIX, DecoderSpec
 
 _CHUNK = 128  # prompt rows in one run; bounds the memory that attention takes
 _GROWTH = 128  # rows added to a full cache; each step attends over all of them, used or not
@@ -22,7 +22,12 @@ class Decoder:
     def __init__(self, folder: Path, spec: DecoderSpec, device: str) -> None:
         self.spec, self.device = spec, device
         self.session = open_session(folder / f"{DECODER}.onnx", device)
+        self._prefix = open_session(folder / f"{PREFIX}.onnx", device) if spec.z else None
         self._shared: tuple[list[int], list[np.ndarray]] = ([], [])
+
+    def z(self, summary: np.ndarray) -> np.ndarray | None:
+        """Equation 6, if this decoder was trained with it."""
+        return self._prefix and self._prefix.run(None, {"summary": summary[None]})[0][0]
 
     def start(
         self, prompt: Sequence[int], room: int, shared: int = 0, z: np.ndarray | None = None
@@ -108,20 +113,20 @@ class Tree:
         self.used = 0  # cache rows
         self._sees = np.ones((1, 0), bool)  # [hypotheses, used]
         self.pending: list[int] = []  # the part of the prompt that has not been run yet
+        self.watched: list[int] = []  # tokens to give after the k likeliest, however unlikely
         self._cache = Cache(decoder, decoder.empty_store(1, capacity))
 
     def first(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Run the prompt. Gives the k likeliest tokens' log-probabilities and ids, each [1, k]."""
-        scores, ids = self.feed(self.pending, keep=1, k=k)
-        return scores, ids
+        return self._with_watched(*self.feed(self.pending, 1, k, bool(self.watched)))
 
     def step(
         self, parents: Sequence[int], tokens: Sequence[int], k: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Extend hypothesis `parents[i]` by `tokens[i]`. Gives what `first` gives, for each."""
         self._sees = np.hstack([self._sees[list(parents)], np.eye(len(tokens), dtype=bool)])
-        scores, ids = self._run(tokens, self._sees, len(tokens), k)
-        return scores, ids
+        outputs = self._run(tokens, self._sees, len(tokens), k, bool(self.watched))
+        return self._with_watched(*outputs)
 
     def feed(
         self, tokens: Sequence[int], keep: int = 0, k: int = 1, full: bool = False
@@ -152,6 +157,14 @@ class Tree:
         for index, array in enumerate(cached):
             store[index, :, :, : self.used] = array
         self._cache = Cache(self._decoder, store)
+
+    def _with_watched(
+        self, scores: np.ndarray, ids: np.ndarray, every: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if every is None:
+            return scores, ids
+        watched = np.tile(self.watched, (len(ids), 1))
+        return np.hstack([scores, every[:, self.watched]]), np.hstack([ids, watched])
 
     def _run(
         self, tokens: Sequence[int], sees: np.ndarray, keep: int, k: int, full: bool = False

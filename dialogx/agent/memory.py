@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dialogx.agent.encoder import Encoded, spoken
-from dialogx.agent.relevance import Relevance
+from dialogx.agent.relevance import Reading, Relevance
 from dialogx.core.turns import Turn
 from dialogx.core.words import about_whom, asking_share, passages, signals_change, stems
 
@@ -44,6 +44,7 @@ class Memory:
         self.owners = Column(np.intp)  # the index of its turn
         self.speaker = Column(np.intp)
         self.directions = Column(np.float32, relevance.spec.size)  # vectors of length 1
+        self.shares = Column(np.float32)  # of its direction in its turn's vector
         self.texts: list[str] = []
         self.codes: list[np.ndarray] = []
         self.lengths = Column(np.float32)  # in content words
@@ -59,7 +60,9 @@ class Memory:
         self.state, keys = self._relevance.advance(self.state, vectors, seen)
         self.keys.extend(keys)
         directions = np.concatenate([each.vectors for each in encoded], dtype=np.float32)
-        self.directions.extend(directions / np.linalg.norm(directions, axis=1, keepdims=True))
+        norms, counts = np.linalg.norm(directions, axis=1), [len(each.codes) for each in encoded]
+        self.directions.extend(directions / norms[:, None])
+        self.shares.extend(norms / np.repeat(counts, counts))
 
         starts, owners, speakers, lengths, texts = [], [], [], [], []
         for turn, each in zip(turns, encoded, strict=True):
@@ -85,5 +88,5 @@ class Memory:
         self.changing.extend(list(map(signals_change, texts)))
         self.state_position = max(self.state_position, turns[-1].position)
 
-    def energies(self, vector: np.ndarray) -> np.ndarray:
-        return self._relevance.energies(self.state, vector, self.keys.values)
+    def read(self, vector: np.ndarray) -> Reading:
+        return self._relevance.read(self.state, vector, self.keys.values)

@@ -1,11 +1,18 @@
 """The GRU graph: the paper's prediction of the next turn, and its attention over earlier ones."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dialogx.agent.runtime import open_session
 from dialogx.core.manifest import RELEVANCE, RelevanceSpec
+
+
+class Reading(NamedTuple):
+    # Of each earlier turn and then of the new one, which a bundle of format 1 leaves out.
+    energies: np.ndarray  # their softmax is alpha
+    prediction: np.ndarray  # b'_{t+1}
 
 
 class Relevance:
@@ -26,9 +33,10 @@ class Relevance:
         )
         return [new_state if unread else state, new_keys[0]]
 
-    def energies(self, state: np.ndarray, vector: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Each earlier turn's attention energy if `vector` came next. Their softmax is alpha."""
-        return self._run(["energies"], state, vector[None], keys, 0)[0][0]
+    def read(self, state: np.ndarray, vector: np.ndarray, keys: np.ndarray) -> Reading:
+        """What the GRU would make of `vector`, if it came next."""
+        outputs = self._run(["energies", "prediction"], state, vector[None], keys, 0)
+        return Reading(*(each[0] for each in outputs))
 
     def _run(
         self, outputs: list[str], state: np.ndarray, turns: np.ndarray, keys: np.ndarray, seen: int

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from dialogx.agent.corrections import Signs, certainty, read_signs
-from dialogx.agent.encoder import Query
+from dialogx.agent.encoder import Encoder, Query
 from dialogx.agent.memory import Memory
+from dialogx.agent.relevance import Reading, Relevance
 from dialogx.core.prompt import GAP
 from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
@@ -26,7 +27,13 @@ _EXCERPT_PASSAGES = {"relevant": 2, "recent": 4}
 class Scores:
     """Every turn's score. A long turn has the score of its best passage."""
 
-    def __init__(self, memory: Memory, parts: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, memory: Memory, parts: Mapping[str, np.ndarray], vector: np.ndarray, reading: Reading
+    ) -> None:
+        self._vector, self._reading = vector, reading
+        # Views: what is added to the memory later does not show in them.
+        self._passages = memory.owners.values, memory.shares.values, memory.directions.values
+        self.own = np.inf  # the message's own score, which only the GRU can give
         self._turns, self._parts = memory.turns, np.array([parts[name] for name in PARTS], float)
         self._by_passage = self._parts.sum(0)
         self._bounds = np.append(memory.starts.values, len(self._by_passage))
@@ -36,6 +43,14 @@ class Scores:
         start, end = self._bounds[index : index + 2]
         column = start + self._by_passage[start:end].argmax()
         return dict(zip(PARTS, self._parts[:, column].tolist(), strict=True))
+
+    def summary(self) -> np.ndarray:
+        """[X_t; b'_{t+1}], of which equation 6 makes Z."""
+        (owners, shares, directions), (energies, prediction) = self._passages, self._reading
+        alpha = np.exp(energies - energies.max())
+        alpha /= alpha.sum()
+        earlier = np.einsum("p,pd->d", alpha[owners] * shares, directions)
+        return np.concatenate([earlier + alpha[-1] * self._vector, prediction])
 
     def position(self, index: int) -> int:
         return self._turns[index].position
@@ -54,18 +69,39 @@ class Scores:
         return Hit(**vars(turn), score=score, parts=parts, excerpt=excerpt.strip(), reason=reason)
 
 
-def score(memory: Memory, query: Query, vector: np.ndarray, weights: Mapping[str, float]) -> Scores:
+class Scorer:
+    def __init__(self, encoder: Encoder, relevance: Relevance) -> None:
+        self.encoder, self.relevance = encoder, relevance
+
+    def query(self, text: str, weights: Mapping[str, float]) -> Query | None:
+        """None for the paper's score, which needs the message's vector alone."""
+        return self.encoder.query(text) if set(weights) != {"prediction"} else None
+
+    def score(
+        self, memory: Memory, query: Query | None, vector: np.ndarray, weights: Mapping[str, float]
+    ) -> Scores:
+        return score(memory, query, vector, weights)
+
+
+def score(
+    memory: Memory, query: Query | None, vector: np.ndarray, weights: Mapping[str, float]
+) -> Scores:
     """Score each turn in `memory` for a new message. `vector` is what the GRU reads for it."""
     owners = memory.owners.values
-    if not len(owners):
-        return Scores(memory, dict.fromkeys(PARTS, np.zeros(0)))
+    reading = memory.read(vector)
+    energies = reading.energies[: len(memory.turns)]
+    if query is None or not len(owners):
+        parts = dict.fromkeys(PARTS, np.zeros(len(owners))) | {"prediction": energies[owners]}
+        scores = Scores(memory, parts, vector, reading)
+        scores.own = reading.energies[-1]
+        return scores
     weight = {name: weights.get(name, 0.0) for name in PARTS}
     coverage, shared = _coverage(memory, query.stems)
     said = set(all_words(query.text))
     named = [bool(name and said & set(all_words(name))) for _, name in memory.speakers]
     speaker = _speaker(memory, named, about_whom(query.text) > 0)
     parts = {
-        "prediction": _standard(memory.energies(vector))[owners],
+        "prediction": _standard(energies)[owners],
         # einsum keeps to one thread: BLAS would wake a pool that competes with ONNX Runtime's.
         "meaning": _standard(np.einsum("pd,d->p", memory.directions.values, query.vector)),
         "words": coverage,
@@ -97,7 +133,7 @@ def score(memory: Memory, query: Query, vector: np.ndarray, weights: Mapping[str
             # To just above the passage that it corrects, and the latest correction highest.
             lift = so_far[anchor] + 0.5 + later / len(owners) - so_far[later]
             parts["correction"][later] = weight["correction"] * certainty(signs) * lift
-    return Scores(memory, parts)
+    return Scores(memory, parts, vector, reading)
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

@@ -75,10 +75,13 @@ class Rules:
 def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
     """Yield the reply's tokens, each as soon as no surviving hypothesis disagrees about it.
 
-    Beams end and are ranked as in transformers' `generate`, whose tokens this reproduces.
+    Beams end and are ranked as in transformers' `generate`, whose tokens this reproduces. With
+    `paper_search`, `model` must give the stop tokens too: each beam then offers its ending at every
+    step, and endings take no place in the beam.
     """
     beams, penalty = settings.beams, settings.length_penalty
     random = np.random.default_rng(settings.seed)
+    paper = settings.paper_search and not settings.temperature
     width = SAMPLING_TOP_K if settings.temperature or rules.favoured else beams + len(rules.stop)
     live = [Hypothesis(0.0, ())]
     ended: list[Hypothesis] = []
@@ -93,7 +96,12 @@ def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
         candidates = []
         for row, parent in enumerate(live):
             pairs = zip(scores[row].tolist(), ids[row].tolist(), strict=True)
-            allowed = [pair for pair in pairs if pair[1] not in banned[row]][:width]
+            allowed = [pair for pair in pairs if pair[1] not in banned[row]]
+            if paper and (endings := [s for s, token in allowed if token in rules.stop]):
+                score = (parent.score + max(endings)) / length**penalty
+                ended.append(Hypothesis(score, parent.tokens))
+                allowed = [pair for pair in allowed if pair[1] not in rules.stop]
+            allowed = allowed[:width]
             bonus = rules.bonuses(parent.tokens)
             candidates += [(parent.score + s + bonus.get(t, 0), row, t) for s, t in allowed]
         order = np.array([candidate[0] for candidate in candidates])
@@ -107,12 +115,12 @@ def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
             tokens = parents[row].tokens + (() if stops else (token,))
             if not stops and length < settings.max_tokens:
                 live.append(Hypothesis(score, tokens, row))
-            elif rank < beams:
+            elif rank < beams and not (paper and ended):
                 ended.append(Hypothesis(score / length**penalty, tokens))
             if len(live) == beams:
                 break
         ended = sorted(ended, key=lambda each: -each.score)[:beams]
-        if not live or (ended and _decided(live[0].score, length, ended, settings)):
+        if not live or (ended and _decided(live[0].score, length, ended, settings, paper)):
             break
         settled = _common_start([each.tokens for each in live + ended[:1]])
         yield from settled[sent:]
@@ -120,12 +128,14 @@ def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
     yield from (ended or parents)[0].tokens[sent:]
 
 
-def _decided(best_live: float, length: int, ended: list[Hypothesis], settings: Settings) -> bool:
-    if settings.beams == 1:
-        return True
+def _decided(
+    best_live: float, length: int, ended: list[Hypothesis], settings: Settings, exact: bool
+) -> bool:
     now, at_most = (best_live / n**settings.length_penalty for n in (length, settings.max_tokens))
     cannot_win = max(now, at_most) <= ended[0].score
-    return cannot_win or (len(ended) == settings.beams and now <= ended[-1].score)
+    if exact or cannot_win:
+        return cannot_win
+    return settings.beams == 1 or (len(ended) == settings.beams and now <= ended[-1].score)
 
 
 def _common_start(rows: list[tuple[int, ...]]) -> list[int]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from dialogx.agent.batch import Batch
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.grounding import grounds
-from dialogx.agent.runtime import open_tokenizer
+from dialogx.agent.prompter import Prompter
+from dialogx.agent.scoring import Scores
 from dialogx.agent.search import Rules, search
 from dialogx.core.manifest import DECODER, Manifest
-from dialogx.core.prompt import Prompt, PromptBuilder
+from dialogx.core.prompt import Prompt
 from dialogx.core.settings import Settings
 from dialogx.core.turns import Hit
 
@@ -26,20 +28,22 @@ _SENTENCE_END = re.compile(r"(?:[^\W\dA-Z_]{3}\.|[!?。！？])[\"'”’)]*$")
 
 class Writer:
     def __init__(self, folder: Path, manifest: Manifest, device: str) -> None:
-        self._window = manifest.decoder.window
-        self._tokenizer = open_tokenizer(folder, DECODER)
-        self._prompts = PromptBuilder(manifest.layout, self._tokenizer)
+        self.prompter = Prompter(folder, manifest.layout, manifest.decoder.window)
+        self._tokenizer = self.prompter.tokenizer
         self._blank = np.load(folder / f"{DECODER}.blank.npy").tolist()
         self._decoder = Decoder(folder, manifest.decoder, device)
         self._batch = Batch(self._decoder)
 
-    def check(self, settings: Settings) -> None:
-        self._prompts.check(settings.persona, self._window - settings.max_tokens)
+    def prompt(self, context: Sequence[Hit], settings: Settings, scores: Scores) -> Prompt:
+        z = self._decoder.z(scores.summary()) if settings.z and self._decoder.spec.z else None
+        return replace(self.prompter.build(context, settings), z=z)
 
-    def prompt(self, context: Sequence[Hit], settings: Settings) -> Prompt:
-        quote = grounds(context, settings.answer_score).quoted
-        budget = self._window - settings.max_tokens
-        return self._prompts.build(context, settings.persona, budget, quote)
+    def log_probabilities(self, prompt: Prompt, text: str) -> np.ndarray:
+        """Of each token of `text`, and of its end, as the reply to `prompt`."""
+        reply = self.prompter.reply_tokens(prompt, text)
+        tree = self._decoder.start(prompt.tokens, len(reply), prompt.shared, prompt.z)
+        every = tree.feed(tree.pending + reply[:-1], keep=len(reply), full=True)[2]
+        return every[np.arange(len(reply)), reply]
 
     def write(self, prompt: Prompt, settings: Settings) -> Generator[str, None, str]:
         """Yield the reply with no space at either end, and return how it ended.
@@ -67,14 +71,15 @@ class Writer:
     def _attempt(
         self, prompt: Prompt, settings: Settings, refused: list[int]
     ) -> Generator[str, None, str]:
-        stop, lean = self._prompts.control.values(), grounds(prompt.context, settings.answer_score)
+        stop, lean = self.prompter.stop, grounds(prompt.context, settings.answer_score)
         favoured = [self._spell(word) for word in lean.favoured]
         shunned = [self._spell(word)[0] for word in lean.shunned]
         openings = (self._encode(word)[0] for word in lean.never_first if settings.grounding)
         never_first = {*stop, *self._blank, *refused, *openings}
         rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
-        tree = self._decoder.start(prompt.tokens, room, prompt.shared)
+        tree = self._decoder.start(prompt.tokens, room, prompt.shared, prompt.z)
+        tree.watched = list(stop) if settings.paper_search else []
         with self._batch.seat(tree, settings.beams) as steps:
             return (yield from self._pieces(search(steps, settings, rules), settings))
 

@@ -14,10 +14,8 @@ def export(
         Path | None,
         typer.Argument(envvar="DIALOGX_MODEL", help="The folder. Default: where chat looks."),
     ] = None,
-    encoder: options.Encoder = options.DEFAULT_ENCODER,
-    decoder: Annotated[
-        str, typer.Option(help="A GPT-2, DialoGPT or Llama-style chat model: hub name or folder.")
-    ] = options.DEFAULT_DECODER,
+    encoder: options.Encoder = None,
+    decoder: options.Decoder = None,
     checkpoint: Annotated[
         Path | None, typer.Option(help="A folder that `dialogx train` wrote.")
     ] = None,

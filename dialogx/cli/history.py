@@ -24,15 +24,10 @@ def import_files(
     """Store existing chats: all of them or none. Repeating an import adds nothing twice."""
     from dialogx.agent.agent import Agent
     from dialogx.corpora import read_chats
-    from dialogx.db.database import Database
-    from dialogx.db.imports import MirroredChat, store_chats
 
     chats = [chat for source in sources for chat in read_chats(source)]
-    with Agent(db, model, device) as agent, closing(Database(db)) as database:
-        added = store_chats(database, chats)
-        # They are stored, so this only indexes them. Rasa's are indexed when first recalled.
-        plain = [chat for chat in chats if not isinstance(chat, MirroredChat)]
-        agent.import_chats(plain, show_progress=True)
+    with Agent(db, model, device) as agent:
+        added = agent.import_chats(chats, show_progress=True)
     names = ", ".join(list(added)[:_NAMED]) + (", …" if len(added) > _NAMED else "")
     say(f"Stored {sum(added.values()):,} new turns. Conversations ({len(added):,}): {names}")
 

@@ -10,8 +10,6 @@ import typer
 from dialogx.core.errors import DialogxError
 
 DEFAULT_CONVERSATION = "me"
-DEFAULT_ENCODER = "intfloat/e5-small-v2"
-DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Db = Annotated[
     str | None,
@@ -24,7 +22,15 @@ Model = Annotated[
 Device = Annotated[str, typer.Option(envvar="DIALOGX_DEVICE", help="auto, cpu or cuda.")]
 Conversation = Annotated[str, typer.Option("--conversation", "-c", help="The conversation's id.")]
 AnyConversation = Annotated[str | None, typer.Option("--conversation", "-c", help="Only this one.")]
-Encoder = Annotated[str, typer.Option(help="A BERT: hub name or folder.")]
+Encoder = Annotated[str | None, typer.Option(help="A BERT: hub name or folder.")]
+Decoder = Annotated[
+    str | None,
+    typer.Option(help="A GPT-2, DialoGPT or Llama-style chat model: hub name or folder."),
+]
+EveryTurn = Annotated[
+    bool | None,
+    typer.Option("--every-turn/--assistant-turns", help="Whose turns count as replies."),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and stop.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -13,9 +13,12 @@ from dialogx.core.errors import DialogxError, first_line
 from dialogx.core.prompt import Layout
 from dialogx.core.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
+DEFAULT_ENCODER = "intfloat/e5-small-v2"
+DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 ENCODER, RELEVANCE, DECODER = "encoder", "relevance", "decoder"  # each file's name starts with one
+PREFIX = f"{DECODER}.prefix"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class DecoderSpec:
     head_size: int
     vocabulary: int
     window: int  # tokens
+    z: bool = False  # it was trained to read Z
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class Layout:
     # With quotes, turns that answer the new message go inside it: a pair for the whole "block"
     # and one for each role. Without, they are ordinary turns, as in the paper.
     quotes: dict[str, list[str]] | None = None
+    turn_tokens: int | None = None  # the most that any one turn takes
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Prompt:
     tokens: list[int]
     shared: int  # this many first tokens hold the persona alone, the same in every conversation
     context: list[Hit]
+    z: Any = None  # the paper's Z, which goes before the tokens
 
 
 class _Piece(NamedTuple):
@@ -67,7 +69,7 @@ class PromptBuilder:
         """
         header, kept = self._header(persona), list(context)
         spans = {hit.position: self._plain(hit.excerpt).offsets for hit in kept}
-        cap = budget
+        cap = longest = self._layout.turn_tokens or budget
         while True:
             texts = [_clip(hit.excerpt, spans[hit.position], cap) for hit in kept]
             pieces = header + self._body(kept, texts, quote)
@@ -79,11 +81,17 @@ class PromptBuilder:
             cap = _level(lengths, excess=len(tokens) - budget)
             if cap < _SHORTEST_TURN and len(kept) > 1:
                 kept.remove(min(kept[:-1], key=_worth))
-                cap = budget
+                cap = longest
             elif cap < 2:
                 raise DialogxError(
                     "The model's window has no room for a message. Lower max_tokens."
                 )
+
+    def reply(self, text: str) -> list[int]:
+        """An assistant's turn, with the control token that ends it."""
+        closing = self._encode([_Piece(self._layout.roles["assistant"][1], markup=True)])
+        end = [token for token in closing if token in self.control.values()][:1]
+        return self._plain(text).ids[: self._layout.turn_tokens] + end
 
     def _header(self, persona: str | None) -> list[_Piece]:
         system = _wrap(self._layout.roles["system"], _Piece(persona)) if persona else []

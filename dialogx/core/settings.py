@@ -38,6 +38,8 @@ class Settings:
     min_tokens: int = 11
     max_tokens: int = 40
     length_penalty: float = 0.1
+    paper_search: bool = False  # every beam may end at every step, however unlikely its ending
+    z: bool = True  # the decoder reads Z first, if it was trained to
     temperature: float = 0.0
     seed: int | None = None
     no_repeat: int = 0  # length of the token runs that a reply may not repeat; 0 is off
@@ -54,8 +56,9 @@ class Settings:
             self._keep("seed", check_number("seed", self.seed, int, 0, 2**63 - 1))
         if self.persona not in (None, ""):
             check_text(self.persona, "persona")
-        if not isinstance(self.whole_sentences, bool):
-            raise DialogxError("whole_sentences must be True or False.")
+        for name in ("whole_sentences", "paper_search", "z"):
+            if not isinstance(getattr(self, name), bool):
+                raise DialogxError(f"{name} must be True or False.")
         if not isinstance(self.weights, Mapping):
             raise DialogxError("weights must map parts to numbers, like {'prediction': 1}.")
         check_names(self.weights, PARTS, "relevance part")

@@ -1,19 +1,28 @@
 """`dialogx export`: build the three graphs, check them, and publish the folder."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.encoder import Encoder
+from dialogx.agent.prompter import Prompter
 from dialogx.agent.relevance import Relevance
-from dialogx.agent.runtime import choose_device, open_tokenizer
+from dialogx.agent.runtime import choose_device
+from dialogx.agent.scoring import Scorer
 from dialogx.core.errors import DialogxError
-from dialogx.core.manifest import DECODER, ENCODER, RELEVANCE, Manifest, checksum, write_manifest
+from dialogx.core.manifest import (
+    DECODER,
+    DEFAULT_DECODER,
+    ENCODER,
+    RELEVANCE,
+    Manifest,
+    checksum,
+    write_manifest,
+)
 from dialogx.core.progress import progress
-from dialogx.core.prompt import Prompt, PromptBuilder
-from dialogx.core.turns import Hit, Message
 from dialogx.export import checks
 from dialogx.export.calibration import Activations
 from dialogx.export.decoder import decoder_spec, export_decoder
@@ -21,28 +30,32 @@ from dialogx.export.encoder import export_encoder
 from dialogx.export.families import FAMILIES, describe
 from dialogx.export.layout import layout_and_defaults
 from dialogx.export.publish import check_destination, staged
-from dialogx.export.relevance import export_relevance
-from dialogx.export.samples import CALIBRATION, CHECK, sample_chats
-from dialogx.export.tokenizer import save_blank_tokens, save_tokenizer
+from dialogx.export.relevance import export_prefix, export_relevance
+from dialogx.export.samples import CALIBRATION, CHECK, sample_chats, sample_prompts
+from dialogx.export.tokenizer import save_decoder_tokenizer
+from dialogx.models.decoder import PrefixedDecoder, load_tuned, read_tuning
 from dialogx.models.pretrained import load_decoder, load_encoder, read_config
-from dialogx.models.relevance import encoder_identity, load_relevance
+from dialogx.models.relevance import encoder_identity, load_relevance, trained_encoder
 
 PRECISIONS = ("int8", "fp32")
 
 
 def export_bundle(
     out: Path,
-    encoder: str,
-    decoder: str,
+    encoder: str | None = None,
+    decoder: str | None = None,
     checkpoint: Path | None = None,
     device: str = "auto",
     precision: str | None = None,
     say: Callable[[str], None] = print,
 ) -> None:
-    """The default precision is 8-bit for the CPU and fp32 for CUDA."""
+    """The models default to the checkpoint's; the precision to 8 bits on a CPU, else fp32."""
     if precision not in (None, *PRECISIONS):
         raise DialogxError(f"Unknown precision {precision!r}. Use {' or '.join(PRECISIONS)}.")
     check_destination(out)
+    tuning = read_tuning(checkpoint)
+    encoder = encoder or trained_encoder(checkpoint)
+    decoder = decoder or (tuning.source if tuning else DEFAULT_DECODER)
     read_config(encoder, "encoder", ["bert"])
     read_config(decoder, "decoder", FAMILIES)
     bert, bert_tokenizer = load_encoder(encoder)
@@ -52,34 +65,36 @@ def export_bundle(
         export_relevance(gru, folder)
         device = choose_device(device, folder / f"{RELEVANCE}.onnx").name
         precision = precision or ("int8" if device == "cpu" else "fp32")
-        int8 = precision == "int8"
-        model, tokenizer = load_decoder(decoder)
-        parts = describe(model)
-        layout, defaults = layout_and_defaults(parts.family, tokenizer, decoder)
+        int8, as_published = precision == "int8", bool(tuning and tuning.as_published)
+        language_model, tokenizer = load_decoder(decoder)
+        parts = describe(language_model)
+        layout, defaults = layout_and_defaults(parts.family, tokenizer, decoder, as_published)
+        model = PrefixedDecoder(language_model, gru.spec.size if tuning and tuning.z else None)
+        if checkpoint and tuning:
+            load_tuned(model, checkpoint)
+            defaults = replace(defaults, top_k=tuning.top_k, last_m=max(tuning.last_m, 1))
         bar.update()
 
         export_encoder(bert, bert_tokenizer, encoder_spec, folder, int8)
         bar.update()
-        save_tokenizer(tokenizer, folder, DECODER)
-        save_blank_tokens(tokenizer, folder)
-        prompts = PromptBuilder(layout, open_tokenizer(folder, DECODER))
-
-        def samples(half: slice) -> list[Prompt]:
-            contexts = (_as_context(chat.messages) for chat in sample_chats(half))
-            return [prompts.build(c, defaults.persona, parts.window) for c in contexts]
-
-        activations = Activations(model, [p.tokens for p in samples(CALIBRATION)]) if int8 else None
+        save_decoder_tokenizer(tokenizer, folder, as_published)
+        served = Encoder(folder, encoder_spec, device)
+        scorer = Scorer(served, Relevance(folder, gru.spec, device))
+        prompting = scorer, Prompter(folder, layout, parts.window), defaults.persona
+        activations = Activations(model, sample_prompts(CALIBRATION, *prompting)) if int8 else None
         bar.update()
         export_decoder(parts, folder, activations)
+        if model.prefix:
+            export_prefix(model.prefix, folder)
         bar.update()
 
-        served = Encoder(folder, encoder_spec, device)
         vectors = np.array([e.vector for e in served.turns(sample_chats(CHECK)[0].messages)])
         results = checks.check_encoder(served, bert, bert_tokenizer, int8)
-        results += checks.check_relevance(Relevance(folder, gru.spec, device), gru, vectors)
+        results += checks.check_relevance(scorer.relevance, gru, vectors)
         bar.update()
-        spec = decoder_spec(parts)
-        results += checks.check_decoder(Decoder(folder, spec, device), model, samples(CHECK), int8)
+        spec = replace(decoder_spec(parts), z=bool(model.prefix))
+        samples = sample_prompts(CHECK, *prompting)
+        results += checks.check_decoder(Decoder(folder, spec, device), model, samples, int8)
         bar.close()
         say("\n".join([f"Checked against PyTorch ({precision} on {device}):", *map(str, results)]))
         if not all(result.passed for result in results):
@@ -87,15 +102,9 @@ def export_bundle(
             raise DialogxError(f"The graphs differ from PyTorch, so nothing was written. {fix}")
 
         sources = {ENCODER: encoder, RELEVANCE: str(checkpoint or "dialogx"), DECODER: decoder}
+        sources |= {DECODER: f"{decoder}, fine-tuned in {checkpoint}"} if tuning else {}
         files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
         write_manifest(
             folder,
             Manifest(precision, sources, encoder_spec, gru.spec, spec, layout, defaults, files),
         )
-
-
-def _as_context(messages: list[Message]) -> list[Hit]:
-    return [
-        Hit(**vars(message), position=at, score=0, parts={}, excerpt=message.text, reason="recent")
-        for at, message in enumerate(messages, 1)
-    ]

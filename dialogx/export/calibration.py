@@ -1,23 +1,28 @@
 """What each linear layer receives on sample text, and the rescaling that suits it to 8 bits."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from dialogx.export.samples import Sample
+from dialogx.models.decoder import PrefixedDecoder
+
 
 class Activations:
     """The range and mean of each input dimension of each linear layer."""
 
     @torch.inference_mode()
-    def __init__(self, model: Any, sequences: list[list[int]]) -> None:
+    def __init__(self, model: PrefixedDecoder, samples: Sequence[Sample]) -> None:
         self._seen: dict[Any, list[np.ndarray]] = defaultdict(list)
-        layers = [each for each in model.modules() if isinstance(each, torch.nn.Linear | Conv1D)]
+        modules = model.language_model.modules()
+        layers = [each for each in modules if isinstance(each, torch.nn.Linear | Conv1D)]
         hooks = [layer.register_forward_pre_hook(self._record) for layer in layers]
-        for tokens in sequences:
-            model(torch.tensor([tokens]), use_cache=False)
+        for prompt, summary in samples:
+            model.predict(prompt.tokens, summary)
         for hook in hooks:
             hook.remove()
 

@@ -9,9 +9,9 @@ import torch
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.encoder import Encoder
 from dialogx.agent.relevance import Relevance
-from dialogx.core.prompt import Prompt
 from dialogx.export.encoder import reference_states
-from dialogx.export.samples import CHECK, sample_texts
+from dialogx.export.samples import CHECK, Sample, sample_texts
+from dialogx.models.decoder import PrefixedDecoder
 from dialogx.models.relevance import RelevanceEncoder
 
 _STEPS = 8  # tokens of each sample that are decoded one at a time, through the cache
@@ -50,21 +50,23 @@ def check_relevance(
     state, keys = relevance.advance(relevance.start, vectors[:1])
     errors = []
     for turn in range(1, len(vectors)):
-        energies = relevance.energies(state, vectors[turn], keys)
-        errors.append(np.abs(energies - expected[turn, :turn]).max())
+        energies = relevance.read(state, vectors[turn], keys).energies
+        errors.append(np.abs(energies - expected[turn, : turn + 1]).max())
         state, key = relevance.advance(state, vectors[turn : turn + 1])
         keys = np.vstack([keys, key])
     return [Check("relevance", "largest error in attention", float(np.max(errors)), 1e-3)]
 
 
 @torch.inference_mode()
-def check_decoder(decoder: Decoder, model: Any, prompts: list[Prompt], int8: bool) -> list[Check]:
+def check_decoder(
+    decoder: Decoder, model: PrefixedDecoder, samples: list[Sample], int8: bool
+) -> list[Check]:
     """Over the dialogue's tokens: the persona before them is given, never predicted."""
     losses, divergences = [], []
-    for tokens, shared in ((each.tokens, each.shared) for each in prompts):
-        logits = model(torch.tensor([tokens[:-1]]), use_cache=False).logits[0]
-        expected = logits.log_softmax(-1).numpy()
-        tree, prompt = decoder.start(tokens, room=0), tokens[: -1 - _STEPS]
+    for sample, summary in samples:
+        tokens, shared = sample.tokens, sample.shared
+        expected = model.predict(tokens[:-1], summary).numpy()
+        tree, prompt = decoder.start(tokens, 0, z=decoder.z(summary)), tokens[: -1 - _STEPS]
         runs = [tree.feed(prompt, keep=len(prompt), full=True)]
         runs += [tree.feed([token], keep=1, full=True) for token in tokens[len(prompt) : -1]]
         gap = expected - np.concatenate([scores for _, _, scores in runs])

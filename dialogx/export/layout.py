@@ -25,7 +25,16 @@ _QUOTES = {
 }
 
 
-def layout_and_defaults(family: str, tokenizer: Any, source: str) -> tuple[Layout, Settings]:
+def layout_and_defaults(
+    family: str, tokenizer: Any, source: str, as_published: bool = False
+) -> tuple[Layout, Settings]:
+    layout, defaults = _of_family(family, tokenizer, source)
+    if as_published:  # section 4.2 and appendix A.1
+        return replace(layout, quotes=None, turn_tokens=64), Settings(paper_search=True)
+    return layout, defaults
+
+
+def _of_family(family: str, tokenizer: Any, source: str) -> tuple[Layout, Settings]:
     paper = Settings(weights=WEIGHTS, no_repeat=4)
     if family == "gpt2":  # DialoGPT: each turn is followed by the end-of-text token
         roles = {role: ["", tokenizer.eos_token] for role in ("system", "user", "assistant")}

@@ -10,7 +10,8 @@ from pathlib import Path
 from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE
 
-_SUFFIXES = ("onnx", "onnx.data", "tokenizer.json", "centre.npy", "blank.npy")
+_GRAPHS = ("onnx", "onnx.data", "prefix.onnx", "prefix.onnx.data")
+_SUFFIXES = (*_GRAPHS, "tokenizer.json", "centre.npy", "blank.npy", "ranker.json")
 _BUNDLE_FILES = {MANIFEST} | {f"{p}.{s}" for p in (ENCODER, RELEVANCE, DECODER) for s in _SUFFIXES}
 
 

@@ -16,7 +16,7 @@ def read_config(source: str, role: str, families: Collection[str]) -> Any:
     """Fetch only config.json, so that a wrong model is refused before its weights are fetched."""
     transformers.logging.set_verbosity_error()
     with _loading(source, role):
-        raw, _ = transformers.PretrainedConfig.get_config_dict(_located(source))
+        raw, _ = transformers.PretrainedConfig.get_config_dict(located(source))
     if not raw:
         raise DialogxError(f"The {role} {source!r} has no config.json. Give a transformers model.")
     if raw.get("model_type") not in families:
@@ -50,9 +50,9 @@ def load_decoder(source: str) -> tuple[Any, Any]:
 
 def _load(kind: Any, source: str, role: str, **options: Any) -> tuple[Any, Any]:
     with _loading(source, role):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(_located(source))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(located(source))
         model, report = kind.from_pretrained(
-            _located(source),
+            located(source),
             dtype=torch.float32,
             attn_implementation="eager",
             output_loading_info=True,
@@ -66,8 +66,10 @@ def _load(kind: Any, source: str, role: str, **options: Any) -> tuple[Any, Any]:
     return model.eval(), tokenizer
 
 
-def _located(source: str) -> str:
-    return str(Path(source).expanduser()) if source.startswith("~") else source
+def located(source: str) -> str:
+    """A hub name as it is, and a folder by its whole path."""
+    folder = Path(source).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else source
 
 
 @contextmanager

@@ -1,17 +1,15 @@
 """The paper's dialogue encoder (section 3.1), and its weights on disk."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
 import xxhash
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
-from dialogx.core.errors import DialogxError, first_line
+from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import EncoderSpec, RelevanceSpec
+from dialogx.models.files import reading_weights, save_weights
 
 WEIGHTS = "relevance.safetensors"
 SHIPPED = Path(__file__).parent / "weights"
@@ -27,15 +25,26 @@ class RelevanceEncoder(nn.Module):
         self.key = nn.Linear(size, spec.attention_size)
         self.query = nn.Linear(size, spec.attention_size, bias=False)
         self.energy = nn.Linear(spec.attention_size, 1, bias=False)
+        # A BERT's vectors differ little around a large mean. These are not trained.
+        self.register_buffer("centre", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def fit_scale(self, vectors: Tensor) -> None:
+        self.centre = vectors.float().mean(0)
+        self.scale = vectors.float().std(0, correction=0).clamp(min=1e-3)
+
+    def standard(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.centre) / self.scale
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """From b_1..b_T [batch, T, size]: each b'_{t+1}, and attention energies [batch, t, i]."""
+        vectors = self.standard(vectors)
         contextual, _ = self.gru(vectors)  # equation 2
         predictions = self.predict(nn.functional.gelu(self.hidden(contextual)))
         mixed = self.query(predictions)[:, :, None] + self.key(vectors)[:, None]
         energies = self.energy(mixed.tanh()).squeeze(-1)
         future = torch.ones_like(energies[0], dtype=torch.bool).triu(1)
-        return predictions, energies.masked_fill(future, -torch.inf)
+        return predictions * self.scale + self.centre, energies.masked_fill(future, -torch.inf)
 
 
 def encoder_identity(bert: nn.Module) -> str:
@@ -51,12 +60,15 @@ def save_relevance(
 ) -> None:
     """Write the weights in fp16, with a record of the encoder whose vectors they were fitted to."""
     about = {"spec": asdict(model.spec), "source": source, "identity": identity}
-    tensors = {name: value.detach().half().cpu() for name, value in model.state_dict().items()}
-    partial = folder / f"{WEIGHTS}.partial"
-    partial.write_bytes(
-        save(tensors, {"dialogx": json.dumps(about | {"encoder": asdict(encoder)})})
-    )
-    partial.replace(folder / WEIGHTS)
+    tensors = {name: value.half() for name, value in model.state_dict().items()}
+    save_weights(folder / WEIGHTS, tensors, about | {"encoder": asdict(encoder)})
+
+
+def trained_encoder(checkpoint: Path | None) -> str:
+    """The encoder that the checkpoint's weights, or else the shipped ones, were trained on."""
+    fix = "Give a folder that `dialogx train` wrote."
+    with reading_weights((checkpoint or SHIPPED) / WEIGHTS, fix) as (_, about):
+        return about["source"]
 
 
 def load_relevance(
@@ -68,15 +80,9 @@ def load_relevance(
         f"Train them with `dialogx train relevance --encoder {source} --train FILE --valid FILE "
         f"--out DIR`, then run `dialogx export --encoder {source} --checkpoint DIR`."
     )
-    try:
-        with safe_open(path, "pt") as file:
-            about = json.loads(file.metadata()["dialogx"])
-            model = RelevanceEncoder(RelevanceSpec(**about["spec"]))
-            model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise DialogxError(
-            f"{path} holds no relevance weights ({first_line(error)}). {fix}"
-        ) from error
+    with reading_weights(path, fix) as (tensors, about):
+        model = RelevanceEncoder(RelevanceSpec(**about["spec"]))
+        model.load_state_dict(dict(model.named_buffers()) | tensors)  # 0.1.0 saved no buffers
     if about["identity"] != identity:
         raise DialogxError(
             f"There are no trained relevance weights for the encoder {source!r}: "

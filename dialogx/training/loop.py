@@ -1,30 +1,37 @@
 """The training loop: resumable, bounded in time, and keeping what validates best."""
 
+import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, InitProcessGroupKwargs
 
 from dialogx.core.errors import DialogxError
 from dialogx.core.progress import progress
+from dialogx.training.checkpoint import Checkpoint, writing
 
-CHECKPOINT = "training.pt"
-_CHECKPOINT_SECONDS = 60
+_WARM_UP = 0.03  # of the steps; from there the learning rate falls in a line to 0
+_PREPARING = timedelta(days=1)  # the other processes wait while the first encodes the data
+
+Losses = dict[str, float]
 
 
 class Task(Protocol):
-    """`model(*batch)` gives named mean losses, whose sum is minimised, and the batch's weight."""
+    """`model(*batch)` gives named mean losses and the batch's weight."""
 
+    name: str  # of its files in the checkpoint folder
     model: torch.nn.Module
     identity: str  # of the data and the model: a run resumes only its own checkpoint
-
-    def batches(self, split: str) -> Sequence[Any]: ...
+    loss_weights: Mapping[str, float]  # the weighted sum is minimised
+    batches: Mapping[str, Sequence[Any]]  # "train", "valid" and perhaps "test"
 
     def collate(self, batch: Any) -> Sequence[torch.Tensor]: ...
 
@@ -33,78 +40,150 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class Schedule:
-    epochs: int
+    epochs: float
     learning_rate: float
     seed: int = 0
     deadline: float = float("inf")  # on the clock of time.monotonic
+    validate_every: int = 1000  # batches; also at the end of each epoch
 
 
 def train(
-    task: Task, schedule: Schedule, out: Path, say: Callable[[str], None]
-) -> dict[str, float]:
-    """Train, or go on training, in `out`. Returns the best validation losses."""
-    accelerator = Accelerator(mixed_precision="bf16" if _has_fast_bf16() else "no")
-    optimiser = torch.optim.AdamW(task.model.parameters(), schedule.learning_rate, fused=True)
-    model, optimiser = accelerator.prepare(task.model, optimiser)
-    run: dict[str, Any] = {"identity": task.identity, "step": 0, "best": {}}
-    if (out / CHECKPOINT).exists():
-        run = torch.load(out / CHECKPOINT, map_location="cpu")
-        if run["identity"] != task.identity:
-            raise DialogxError(f"{out} holds a run on other data or models. Choose another --out.")
-        task.model.load_state_dict(run.pop("model"))
-        optimiser.load_state_dict(run.pop("optimiser"))
-        say(f"Resuming at step {run['step']:,}.")
+    make_task: Callable[[], Task], schedule: Schedule, out: Path, say: Callable[[str], None]
+) -> dict[str, Losses]:
+    """Train, or go on training, in `out`. Returns the best model's losses by split."""
+    accelerator = Accelerator(
+        cpu=not torch.cuda.is_available(),
+        mixed_precision="bf16" if _has_fast_bf16() else "no",
+        log_with="tensorboard",
+        project_dir=out / "logs",
+        kwargs_handlers=[InitProcessGroupKwargs(timeout=_PREPARING)],
+    )
+    with writing(out):
+        with accelerator.main_process_first():  # it fills the cache, and the others read it
+            torch.manual_seed(schedule.seed)
+            task = make_task()
+        run = _Run(accelerator, task, schedule, out, say)
+        accelerator.init_trackers(task.name)
+        try:
+            return run.finish()
+        finally:
+            for tracker in accelerator.trackers:
+                tracker.finish()
 
-    def losses_of(batch: Any) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
-        return model(*(tensor.to(accelerator.device) for tensor in task.collate(batch)))
 
-    def checkpoint() -> float:
-        state = {"model": task.model.state_dict(), "optimiser": optimiser.state_dict()}
-        torch.save(run | state, out / f"{CHECKPOINT}.partial")
-        (out / f"{CHECKPOINT}.partial").replace(out / CHECKPOINT)
-        return time.monotonic()
+class _Run:
+    def __init__(
+        self,
+        accelerator: Any,
+        task: Task,
+        schedule: Schedule,
+        out: Path,
+        say: Callable[[str], None],
+    ) -> None:
+        self._accelerator, self._task, self._schedule, self._out = accelerator, task, schedule, out
+        self._say = say if accelerator.is_main_process else lambda _: None
+        optimiser = torch.optim.AdamW(task.model.parameters(), schedule.learning_rate, fused=True)
+        self._model, self._optimiser = accelerator.prepare(task.model, optimiser)
+        self._checkpoint = Checkpoint(out / f"{task.name}.run.pt", task.identity, task.model)
+        saved = self._checkpoint.load(optimiser)
+        self._done: int = saved.get("done", 0)  # batches, over all processes
+        self._best: dict[str, Losses] = saved.get("best", {})
+        self._epoch = len(task.batches["train"])
+        self._total = math.ceil(schedule.epochs * self._epoch)
+        if saved:
+            self._say(f"Resuming after batch {self._done:,} of {self._total:,}.")
 
-    batches, saved_at = task.batches("train"), time.monotonic()
-    for epoch in range(run["step"] // len(batches), schedule.epochs):
-        order = random.Random(f"{schedule.seed} {epoch}").sample(batches, len(batches))
-        model.train()
-        with progress(f"Epoch {epoch + 1}", len(order), "batch") as bar:
-            bar.update(run["step"] % len(order))
-            for batch in order[run["step"] % len(order) :]:
-                torch.manual_seed(schedule.seed * 2**32 + run["step"])  # a resumed run is the same
-                accelerator.backward(sum(losses_of(batch)[0].values()))
-                accelerator.clip_grad_norm_(model.parameters(), 1.0)
-                optimiser.step()
-                optimiser.zero_grad()
-                run["step"] += 1
-                bar.update()
-                if time.monotonic() > schedule.deadline:
-                    break
-                if time.monotonic() > saved_at + _CHECKPOINT_SECONDS and batch is not order[-1]:
-                    saved_at = checkpoint()
-        model.eval()
-        valid = _mean_losses(losses_of, task.batches("valid"))
-        improved = not run["best"] or sum(valid.values()) < sum(run["best"].values())
+    def finish(self) -> dict[str, Losses]:
+        main, late = self._accelerator.is_main_process, False
+        with progress("Training", self._total, "batch", main) as bar:
+            bar.update(self._done)
+            while self._done < self._total and not late:
+                before = self._done
+                self._step()
+                bar.update(self._done - before)
+                late = bool(self._summed(time.monotonic() > self._schedule.deadline))
+                periods = self._epoch, self._schedule.validate_every, self._total
+                due = late or any(before // n < self._done // n for n in periods)
+                if due:
+                    self._validate()
+                if main and (due or self._checkpoint.is_stale()):
+                    self._checkpoint.save(self._optimiser, done=self._done, best=self._best)
+        if self._done < self._total:
+            self._say("Time is up. The same command goes on from here.")
+        for split, losses in self._best.items():
+            self._say(f"Kept model, {split}: {_figures(losses)}")
+        return self._best
+
+    def _step(self) -> None:
+        """It depends on the seed and the batch's number alone, so a resumed run is the same."""
+        accelerator, seed = self._accelerator, self._schedule.seed
+        number = self._done + accelerator.process_index
+        order = _order(self._epoch, seed, number // self._epoch)
+        torch.manual_seed(seed * 1_000_003 + number)
+        through = (self._done + 0.5) / self._total
+        rate = self._schedule.learning_rate * min(through / _WARM_UP, 1 - through)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate
+        self._model.train()
+        losses, _ = self._losses(self._task.batches["train"][order[number % self._epoch]])
+        accelerator.backward(self._combined(losses))
+        if not accelerator.clip_grad_norm_(self._model.parameters(), 1.0).isfinite():
+            raise DialogxError("Training diverged. Run it again with a lower --learning-rate.")
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._done += accelerator.num_processes
+        self._log("train", {name: loss.item() for name, loss in losses.items()} | {"rate": rate})
+
+    def _validate(self) -> None:
+        valid = self._measure("valid")
+        self._log("valid", valid)
+        improved = not self._best or self._combined(valid) < self._combined(self._best["valid"])
         if improved:
-            run["best"] = valid
-            task.save(out)
-        figures = ", ".join(f"{name} {value:.4f}" for name, value in valid.items())
-        say(f"Epoch {epoch + 1}, step {run['step']:,}: validation {figures}{' (best)' * improved}")
-        saved_at = checkpoint()
-        if time.monotonic() > schedule.deadline:
-            say("Time is up. The same command goes on from here.")
-            break
-    return run["best"]
+            self._best = {"valid": valid}
+            if "test" in self._task.batches:  # measured now, while these weights are at hand
+                self._best["test"] = self._measure("test")
+            if self._accelerator.is_main_process:
+                self._task.save(self._out)
+        place = f"Epoch {self._done / self._epoch:.2f}, batch {self._done:,}"
+        self._say(f"{place}: validation {_figures(valid)}{' (best)' * improved}")
+
+    @torch.no_grad()
+    def _measure(self, split: str) -> Losses:
+        self._model.eval()
+        batches, state = self._task.batches[split], self._accelerator
+        sums: Counter[str] = Counter()
+        total = 0.0
+        for batch in batches[state.process_index :: state.num_processes]:
+            losses, weight = self._losses(batch, self._task.model)
+            sums.update({name: float(loss * weight) for name, loss in losses.items()})
+            total += float(weight)
+        total = self._summed(total)
+        return {name: self._summed(sums[name]) / total for name in self._task.loss_weights}
+
+    def _losses(self, batch: Any, model: Any = None) -> tuple[dict[str, Any], Any]:
+        inputs = (tensor.to(self._accelerator.device) for tensor in self._task.collate(batch))
+        with self._accelerator.autocast():
+            return (model or self._model)(*inputs)
+
+    def _combined(self, losses: Mapping[str, Any]) -> Any:
+        return sum(weight * losses[name] for name, weight in self._task.loss_weights.items())
+
+    def _summed(self, value: float) -> float:
+        """Over the processes."""
+        tensor = torch.tensor(float(value), device=self._accelerator.device)
+        return float(self._accelerator.reduce(tensor, "sum"))
+
+    def _log(self, split: str, values: Losses) -> None:
+        self._accelerator.log({f"{split}/{name}": v for name, v in values.items()}, self._done)
 
 
-@torch.no_grad()
-def _mean_losses(losses_of: Callable[[Any], Any], batches: Sequence[Any]) -> dict[str, float]:
-    sums: Counter[str] = Counter()
-    total = 0.0
-    for losses, weight in map(losses_of, batches):
-        sums.update({name: float(loss * weight) for name, loss in losses.items()})
-        total += float(weight)
-    return {name: value / total for name, value in sums.items()}
+@lru_cache(maxsize=2)
+def _order(batches: int, seed: int, epoch: int) -> list[int]:
+    return random.Random(f"{seed} {epoch}").sample(range(batches), batches)
+
+
+def _figures(losses: Losses) -> str:
+    return ", ".join(f"{name} {value:.4f}" for name, value in losses.items())
 
 
 def _has_fast_bf16() -> bool:

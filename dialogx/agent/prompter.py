@@ -1,0 +1,31 @@
+"""A bundle's prompts, the same in serving, training and evaluation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dialogx.agent.grounding import grounds
+from dialogx.agent.runtime import open_tokenizer
+from dialogx.core.manifest import DECODER
+from dialogx.core.prompt import Layout, Prompt, PromptBuilder
+from dialogx.core.settings import Settings
+from dialogx.core.turns import Hit
+
+
+class Prompter:
+    def __init__(self, folder: Path, layout: Layout, window: int) -> None:
+        self.tokenizer = open_tokenizer(folder, DECODER)
+        self._builder = PromptBuilder(layout, self.tokenizer)
+        self._window = window - 1  # one place is Z's
+        self.stop = frozenset(self._builder.control.values())
+
+    def check(self, settings: Settings) -> None:
+        self._builder.check(settings.persona, self._window - settings.max_tokens)
+
+    def build(self, context: Sequence[Hit], settings: Settings) -> Prompt:
+        quote = grounds(context, settings.answer_score).quoted
+        budget = self._window - settings.max_tokens
+        return self._builder.build(context, settings.persona, budget, quote)
+
+    def reply_tokens(self, prompt: Prompt, text: str) -> list[int]:
+        """`text` as the decoder would write it after `prompt`, as far as there is room."""
+        return self._builder.reply(text)[: self._window - len(prompt.tokens)]
