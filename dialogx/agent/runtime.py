@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -48,6 +49,9 @@ def open_session(graph: Path, device: str) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Shapes change with every prompt, and a pattern would be stored for each.
     options.enable_mem_pattern = False
+    # Left alone, it starts a thread for each of the machine's cores, even those barred to us.
+    if sys.platform == "linux" and (allowed := len(os.sched_getaffinity(0))) != os.cpu_count():
+        options.intra_op_num_threads = allowed
     providers = [CUDA, CPU] if device == "cuda" else [CPU]
     try:
         session = ort.InferenceSession(graph, options, providers=providers, enable_fallback=0)
