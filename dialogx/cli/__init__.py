@@ -5,6 +5,7 @@ import sys
 import typer
 
 from dialogx.cli import audit, chat, doctor, evaluate, export, history, init, serve, train
+from dialogx.cli.evaluate_replies import replies
 from dialogx.cli.output import note
 from dialogx.core.errors import DialogxError
 
@@ -23,6 +24,7 @@ app.command()(init.init)
 app.command()(serve.serve)
 app.add_typer(audit.app, name="audit")
 app.add_typer(train.app, name="train")
+evaluate.app.command()(replies)
 app.add_typer(evaluate.app, name="eval")
 app.command()(doctor.doctor)
 

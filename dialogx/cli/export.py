@@ -7,6 +7,7 @@ import typer
 
 from dialogx.cli import options
 from dialogx.cli.output import say
+from dialogx.training.recipes import recipe_named
 
 
 def export(
@@ -19,6 +20,7 @@ def export(
     checkpoint: Annotated[
         Path | None, typer.Option(help="A folder that `dialogx train` wrote.")
     ] = None,
+    recipe_name: options.Recipe = "default",
     device: options.Device = "auto",
     precision: Annotated[
         str | None, typer.Option(help="int8 or fp32. Default: int8 on cpu, fp32 on cuda.")
@@ -30,10 +32,20 @@ def export(
     """Write a model bundle: three ONNX graphs, each checked against PyTorch."""
     from dialogx.core.manifest import MANIFEST, bundle_folder
 
-    out = bundle_folder(out)
+    out, recipe = bundle_folder(out), recipe_named(recipe_name)
     if if_missing and (out / MANIFEST).exists():
         return
     with options.needs_extra("export"):
         from dialogx.export.bundle import export_bundle
-    export_bundle(out, encoder, decoder, checkpoint, device, precision, say)
+    export_bundle(
+        out,
+        encoder,
+        decoder,
+        checkpoint,
+        device,
+        precision,
+        say,
+        recipe.as_published,
+        recipe.decoder,
+    )
     say(f"Wrote {out} ({sum(path.stat().st_size for path in out.iterdir()) / 1e6:,.0f} MB).")

@@ -27,6 +27,7 @@ Decoder = Annotated[
     str | None,
     typer.Option(help="A GPT-2, DialoGPT or Llama-style chat model: hub name or folder."),
 ]
+Recipe = Annotated[str, typer.Option("--recipe", help="default, or paper: as published.")]
 EveryTurn = Annotated[
     bool | None,
     typer.Option("--every-turn/--assistant-turns", help="Whose turns count as replies."),

@@ -48,14 +48,25 @@ def export_bundle(
     device: str = "auto",
     precision: str | None = None,
     say: Callable[[str], None] = print,
+    as_published: bool = False,
+    default_decoder: str = DEFAULT_DECODER,
 ) -> None:
-    """The models default to the checkpoint's; the precision to 8 bits on a CPU, else fp32."""
+    """The models default to the checkpoint's; the precision to 8 bits on a CPU, else fp32.
+
+    `as_published` gives the paper's layout and settings to a decoder that was not fine-tuned.
+    """
     if precision not in (None, *PRECISIONS):
         raise DialogxError(f"Unknown precision {precision!r}. Use {' or '.join(PRECISIONS)}.")
     check_destination(out)
     tuning = read_tuning(checkpoint)
+    if tuning and as_published and not tuning.as_published:
+        raise DialogxError(
+            f"The decoder in {checkpoint} was not trained with the paper's layout. "
+            "Leave --recipe out."
+        )
+    as_published = tuning.as_published if tuning else as_published
     encoder = encoder or trained_encoder(checkpoint)
-    decoder = decoder or (tuning.source if tuning else DEFAULT_DECODER)
+    decoder = decoder or (tuning.source if tuning else default_decoder)
     read_config(encoder, "encoder", ["bert"])
     read_config(decoder, "decoder", FAMILIES)
     bert, bert_tokenizer = load_encoder(encoder)
@@ -65,7 +76,7 @@ def export_bundle(
         export_relevance(gru, folder)
         device = choose_device(device, folder / f"{RELEVANCE}.onnx").name
         precision = precision or ("int8" if device == "cpu" else "fp32")
-        int8, as_published = precision == "int8", bool(tuning and tuning.as_published)
+        int8 = precision == "int8"
         language_model, tokenizer = load_decoder(decoder)
         parts = describe(language_model)
         layout, defaults = layout_and_defaults(parts.family, tokenizer, decoder, as_published)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dialogx.core.manifest import DEFAULT_DECODER, DEFAULT_ENCODER
+from dialogx.core.settings import check_names
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,8 @@ RECIPES = {
     "default": Recipe(DEFAULT_ENCODER, 6, 5e-4, 1.0, DEFAULT_DECODER, 2, 2e-5, False),
     "paper": Recipe("bert-base-uncased", 30, 5e-4, 0.0, "microsoft/DialoGPT-large", 10, 1e-5, True),
 }
+
+
+def recipe_named(name: str) -> Recipe:
+    check_names([name], RECIPES, "recipe")
+    return RECIPES[name]
