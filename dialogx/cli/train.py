@@ -1,6 +1,10 @@
 """`dialogx train`."""
 
+import math
+import shlex
 import time
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,19 +12,60 @@ import typer
 
 from dialogx.cli import options
 from dialogx.cli.output import say
-from dialogx.core.settings import check_names
-from dialogx.training.recipes import RECIPES, Recipe
+from dialogx.core.errors import DialogxError
+from dialogx.training.recipes import recipe_named
 
 app = typer.Typer(help="Train a model on your chats.", no_args_is_help=True)
 
+_RELEVANCE_SHARE = 0.25  # of the minutes of `train all`
+_VALIDATE_DECODER = 500  # batches
+
+
+def _number(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):  # it lies outside no range
+        raise typer.BadParameter("Give a number.")
+    return value
+
+
+_Number = partial(typer.Option, callback=_number)
 Train = Annotated[list[str], typer.Option(help="Chats to learn from. May be repeated.")]
 Valid = Annotated[list[str], typer.Option(help="Chats that pick the best model. Likewise.")]
 Out = Annotated[Path, typer.Option(help="The checkpoint folder. A run in it is resumed.")]
-RecipeName = Annotated[str, typer.Option("--recipe", help="default, or paper: as published.")]
-Epochs = Annotated[float | None, typer.Option(min=0.001, max=1e6, help="May be a fraction.")]
-Rate = Annotated[float | None, typer.Option(min=0, max=1, help="At its peak; it falls to 0.")]
+Epochs = Annotated[float | None, _Number(min=0.001, max=1e6, help="May be a fraction.")]
+Rate = Annotated[float | None, _Number(min=1e-9, max=1, help="At its peak; it falls to 0.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31)]
-Minutes = Annotated[float | None, typer.Option(min=0, help="Stop then, and keep the best.")]
+Minutes = Annotated[float | None, _Number(min=0, help="Stop then, and keep the best.")]
+FromScratch = Annotated[
+    bool, typer.Option("--from-scratch", help="Do not start the GRU from the shipped weights.")
+]
+Ablations = Annotated[
+    bool, typer.Option("--ablations", help="Mix the contexts of `eval replies --ablations`.")
+]
+
+
+@app.command("all")
+def both(
+    train: Train,
+    valid: Valid,
+    out: Out,
+    recipe_name: options.Recipe = "default",
+    encoder: options.Encoder = None,
+    decoder: options.Decoder = None,
+    every_turn: options.EveryTurn = None,
+    from_scratch: FromScratch = False,
+    ablations: Ablations = False,
+    seed: Seed = 0,
+    max_minutes: Minutes = None,
+) -> None:
+    """Train the GRU, for at most a quarter of the time, and then the decoder."""
+    job = _Job({"train": train, "valid": valid}, out, recipe_name, every_turn, seed, max_minutes)
+    with options.needs_extra("export"):
+        from dialogx.training.decoder import has_begun, read_inputs
+    chosen = job.decoder_options(decoder, ablations=ablations)
+    if not has_begun(out):
+        read_inputs(chosen, job.sources)  # a mistake should show now, not after the GRU's hours
+        job.train_relevance(encoder, from_scratch, share=_RELEVANCE_SHARE)
+    job.train_decoder(chosen)
 
 
 @app.command()
@@ -29,23 +74,32 @@ def relevance(
     valid: Valid,
     out: Out,
     test: Annotated[list[str] | None, typer.Option(help="Chats to report the losses on.")] = None,
-    recipe_name: RecipeName = "default",
+    recipe_name: options.Recipe = "default",
     encoder: options.Encoder = None,
+    every_turn: options.EveryTurn = None,
+    from_scratch: FromScratch = False,
     epochs: Epochs = None,
     learning_rate: Rate = None,
     seed: Seed = 0,
     max_minutes: Minutes = None,
 ) -> None:
     """Train the GRU that predicts the next turn and attends over earlier ones."""
-    recipe, deadline = _recipe(recipe_name), _deadline(max_minutes)
-    with options.needs_extra("export"):
-        from dialogx.training.relevance import RelevanceTask
     sources = {"train": train, "valid": valid, "test": test or []}
-    _run(
-        lambda: RelevanceTask(encoder or recipe.encoder, sources, out, recipe.pointer),
-        out,
-        (epochs or recipe.relevance_epochs, learning_rate or recipe.relevance_rate, seed, deadline),
-    )
+    job = _Job(sources, out, recipe_name, every_turn, seed, max_minutes)
+    with options.needs_extra("export"):
+        from dialogx.training.decoder import has_begun
+    if has_begun(out):
+        raise DialogxError(
+            f"The decoder in {out} was trained on the relevance weights beside it, and new ones "
+            "would spoil it. Choose another --out."
+        )
+    job.train_relevance(encoder, from_scratch, epochs, learning_rate)
+    recipe = [] if recipe_name == "default" else ["--recipe", recipe_name]
+    data = [
+        word for split in ("train", "valid") for s in sources[split] for word in _data(split, s)
+    ]
+    job.suggest("To serve it as it is", "export", "--checkpoint", str(out), *recipe)
+    job.suggest("Next", "train", "decoder", *data, "--out", str(out), *recipe)
 
 
 @app.command()
@@ -53,52 +107,100 @@ def decoder(
     train: Train,
     valid: Valid,
     out: Out,
-    recipe_name: RecipeName = "default",
+    recipe_name: options.Recipe = "default",
     decoder: options.Decoder = None,
     every_turn: options.EveryTurn = None,
     top_k: Annotated[int | None, typer.Option(min=0, max=64, help="Relevant turns.")] = None,
     last_m: Annotated[int | None, typer.Option(min=0, max=64, help="Recent turns.")] = None,
     z: Annotated[bool, typer.Option(help="Give the decoder Z, a vector of the whole chat.")] = True,
-    ablations: Annotated[
-        bool, typer.Option("--ablations", help="Mix the contexts of `eval replies --ablations`.")
-    ] = False,
+    ablations: Ablations = False,
     epochs: Epochs = None,
     learning_rate: Rate = None,
     seed: Seed = 0,
     max_minutes: Minutes = None,
 ) -> None:
     """Fine-tune the decoder, on the relevance weights in --out or else the shipped ones."""
-    recipe, deadline = _recipe(recipe_name), _deadline(max_minutes)
-    with options.needs_extra("export"):
-        from dialogx.training.decoder import DecoderTask, Options
-    epochs = epochs or recipe.decoder_epochs
-    chosen = Options(
-        decoder or recipe.decoder,
-        recipe.as_published,
-        recipe.as_published if every_turn is None else every_turn,
-        top_k,
-        last_m,
-        z,
-        ablations,
-        dropout=epochs > 1,  # what is seen once cannot be learnt by heart
+    job = _Job({"train": train, "valid": valid}, out, recipe_name, every_turn, seed, max_minutes)
+    chosen = job.decoder_options(
+        decoder, epochs, top_k=top_k, last_m=last_m, z=z, ablations=ablations
     )
-    _run(
-        lambda: DecoderTask(chosen, {"train": train, "valid": valid}, out),
-        out,
-        (epochs, learning_rate or recipe.decoder_rate, seed, deadline, 500),
-    )
+    job.train_decoder(chosen, epochs, learning_rate)
 
 
-def _recipe(name: str) -> Recipe:
-    check_names([name], RECIPES, "recipe")
-    return RECIPES[name]
+def _data(split: str, source: str) -> tuple[str, str]:
+    from dialogx.corpora.files import shown
+
+    return f"--{split}", shown(source)  # a database's URL, without its password
 
 
-def _deadline(max_minutes: float | None) -> float:
-    return float("inf") if max_minutes is None else time.monotonic() + 60 * max_minutes
+@dataclass
+class _Job:
+    """The options that every command has. The recipe fills in what they leave open."""
 
+    sources: dict[str, list[str]]
+    out: Path
+    recipe_name: str
+    every_turn: bool | None
+    seed: int
+    max_minutes: float | None
 
-def _run(make_task: Any, out: Path, schedule: tuple[Any, ...]) -> None:
-    from dialogx.training.loop import Schedule, train
+    def __post_init__(self) -> None:
+        self._recipe, self._start = recipe_named(self.recipe_name), time.monotonic()
 
-    train(make_task, Schedule(*schedule), out, say)
+    def train_relevance(
+        self,
+        encoder: str | None,
+        from_scratch: bool,
+        epochs: float | None = None,
+        rate: float | None = None,
+        share: float = 1.0,
+    ) -> None:
+        from dialogx.training.loop import Schedule, train
+        from dialogx.training.relevance import RelevanceTask
+
+        recipe = self._recipe
+        task = partial(
+            RelevanceTask,
+            encoder or recipe.encoder,
+            self.sources,
+            self.out,
+            recipe.pointer,
+            every_turn=self.every_turn is not False,
+            from_scratch=from_scratch or recipe.as_published,
+        )
+        epochs, rate = epochs or recipe.relevance_epochs, rate or recipe.relevance_rate
+        train(task, Schedule(epochs, rate, self.seed, self._deadline(share)), self.out, say)
+
+    def decoder_options(self, decoder: str | None, epochs: float | None = None, **rest: Any) -> Any:
+        with options.needs_extra("export"):
+            from dialogx.training.decoder import Options
+        recipe = self._recipe
+        return Options(
+            decoder or recipe.decoder,
+            recipe.as_published,
+            recipe.as_published if self.every_turn is None else self.every_turn,
+            dropout=(epochs or recipe.decoder_epochs)
+            > 1,  # what is seen once is not learnt by heart
+            **rest,
+        )
+
+    def train_decoder(
+        self, chosen: Any, epochs: float | None = None, rate: float | None = None
+    ) -> None:
+        from dialogx.training.decoder import DecoderTask
+        from dialogx.training.loop import Schedule, train
+
+        epochs, rate = epochs or self._recipe.decoder_epochs, rate or self._recipe.decoder_rate
+        schedule = Schedule(epochs, rate, self.seed, self._deadline(), _VALIDATE_DECODER)
+        train(partial(DecoderTask, chosen, self.sources, self.out), schedule, self.out, say)
+        self.suggest("Next", "export", "--checkpoint", str(self.out))
+
+    def suggest(self, label: str, *words: str) -> None:
+        from dialogx.training.loop import is_main_process
+
+        if is_main_process():
+            say(f"{label}: dialogx {shlex.join(words)}")
+
+    def _deadline(self, share: float = 1.0) -> float:
+        minutes = math.inf if self.max_minutes is None else self.max_minutes
+        return self._start + 60 * minutes * share

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 import xxhash
@@ -75,14 +76,11 @@ def load_relevance(
     checkpoint: Path | None, source: str, identity: str
 ) -> tuple[RelevanceEncoder, EncoderSpec]:
     """The checkpoint's weights, or else the shipped ones, if they were trained on this encoder."""
-    path = (checkpoint or SHIPPED) / WEIGHTS
     fix = (
         f"Train them with `dialogx train relevance --encoder {source} --train FILE --valid FILE "
         f"--out DIR`, then run `dialogx export --encoder {source} --checkpoint DIR`."
     )
-    with reading_weights(path, fix) as (tensors, about):
-        model = RelevanceEncoder(RelevanceSpec(**about["spec"]))
-        model.load_state_dict(dict(model.named_buffers()) | tensors)  # 0.1.0 saved no buffers
+    model, about = _read(checkpoint or SHIPPED, fix)
     if about["identity"] != identity:
         raise DialogxError(
             f"There are no trained relevance weights for the encoder {source!r}: "
@@ -90,3 +88,16 @@ def load_relevance(
             f"{about['source']!r}. {fix}"
         )
     return model.eval(), EncoderSpec(**about["encoder"])
+
+
+def shipped_relevance(identity: str, encoder: EncoderSpec) -> RelevanceEncoder | None:
+    """The shipped weights, if they were trained on the same vectors as this encoder gives."""
+    model, about = _read(SHIPPED, "Install dialogx again.")
+    return model if (about["identity"], about["encoder"]) == (identity, asdict(encoder)) else None
+
+
+def _read(folder: Path, fix: str) -> tuple[RelevanceEncoder, dict[str, Any]]:
+    with reading_weights(folder / WEIGHTS, fix) as (tensors, about):
+        model = RelevanceEncoder(RelevanceSpec(**about["spec"]))
+        model.load_state_dict(dict(model.named_buffers()) | tensors)  # 0.1.0 saved no buffers
+    return model, about

@@ -54,6 +54,10 @@ class Checkpoint:
         self._due = start + max(_SECONDS, (time.monotonic() - start) / _SHARE)
 
 
+def run_file(out: Path, task: str) -> Path:
+    return out / f"{task}.run.pt"
+
+
 @contextmanager
 def writing(out: Path) -> Iterator[None]:
     try:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from dialogx.agent.encoder import CACHE_VERSION, Encoded, Encoder
 from dialogx.agent.relevance import Relevance
+from dialogx.agent.replay import reply_positions
 from dialogx.agent.scoring import Scorer
 from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import EncoderSpec
@@ -28,7 +29,7 @@ Sources = Mapping[str, Sequence[str | Path]]  # split -> files or databases
 T = TypeVar("T")
 
 
-def read_splits(sources: Sources) -> dict[str, list[list[Message]]]:
+def read_splits(sources: Sources, every_turn: bool) -> dict[str, list[list[Message]]]:
     splits = {}
     for split, given in sources.items():
         chats = (chat.messages for source in given for chat in read_chats(source))
@@ -37,6 +38,11 @@ def read_splits(sources: Sources) -> dict[str, list[list[Message]]]:
             raise DialogxError(
                 f"No chat in --{split} has two messages, so there is no next turn to predict. "
                 "Give longer chats."
+            )
+        if given and not any(reply_positions(chat, every_turn) for chat in splits[split]):
+            raise DialogxError(
+                f"No assistant turn in --{split} follows another turn. Give chats in which the "
+                "assistant replies, or add --every-turn."
             )
     return {split: chats for split, chats in splits.items() if chats}
 

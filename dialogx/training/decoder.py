@@ -25,10 +25,10 @@ from dialogx.export.layout import layout_and_defaults
 from dialogx.export.tokenizer import save_decoder_tokenizer
 from dialogx.models import relevance
 from dialogx.models.bag_of_words import BagOfWords
-from dialogx.models.decoder import PrefixedDecoder, Tuning, save_decoder
+from dialogx.models.decoder import WEIGHTS, PrefixedDecoder, Tuning, save_decoder
 from dialogx.models.files import replacing
 from dialogx.models.pretrained import load_decoder, located, read_config
-from dialogx.training.checkpoint import digest
+from dialogx.training.checkpoint import digest, run_file
 from dialogx.training.data import Sources, in_batches, open_scorer, read_splits
 
 _DROPOUT = 0.2
@@ -81,8 +81,7 @@ class DecoderTask:
     name = "decoder"
 
     def __init__(self, options: Options, sources: Sources, out: Path) -> None:
-        splits = read_splits(sources)
-        read_config(options.decoder, "decoder", FAMILIES)
+        splits = read_inputs(options, sources)
         model, tokenizer = load_decoder(options.decoder)
         parts = describe(model)
         layout, self._settings = layout_and_defaults(
@@ -152,11 +151,6 @@ class DecoderTask:
         settings, draw, made = self._settings, random.Random(0), {}
         for split, chats in splits.items():
             wanted = sum(len(reply_positions(chat, options.every_turn)) for chat in chats)
-            if not wanted:
-                raise DialogxError(
-                    f"No assistant turn in --{split} follows another turn. Give chats in which the "
-                    "assistant replies, or add --every-turn."
-                )
             chats = chats[:: max(wanted // _VALID_REPLIES, 1)] if split == "valid" else chats
             made[split] = examples = list[Example]()
             with progress("Selecting turns", len(chats), "chat") as bar:
@@ -171,6 +165,18 @@ class DecoderTask:
                         examples.append(Example(tokens, len(reply), moment.scores.summary()))
                     bar.update()
         return made
+
+
+def read_inputs(options: Options, sources: Sources) -> dict[str, list[list[Message]]]:
+    """The chats by split, if they and the kind of decoder will do."""
+    splits = read_splits(sources, options.every_turn)
+    read_config(options.decoder, "decoder", FAMILIES)
+    return splits
+
+
+def has_begun(out: Path) -> bool:
+    """From then on, other relevance weights in `out` would spoil the decoder's Z."""
+    return (out / WEIGHTS).exists() or run_file(out, DecoderTask.name).exists()
 
 
 def _relevance_weights(out: Path) -> str:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 
 from dialogx.core.errors import DialogxError
 from dialogx.core.progress import progress
-from dialogx.training.checkpoint import Checkpoint, writing
+from dialogx.training.checkpoint import Checkpoint, run_file, writing
 
 _WARM_UP = 0.03  # of the steps; from there the learning rate falls in a line to 0
 _PREPARING = timedelta(days=1)  # the other processes wait while the first encodes the data
@@ -30,8 +30,8 @@ class Task(Protocol):
     name: str  # of its files in the checkpoint folder
     model: torch.nn.Module
     identity: str  # of the data and the model: a run resumes only its own checkpoint
-    loss_weights: Mapping[str, float]  # the weighted sum is minimised
-    batches: Mapping[str, Sequence[Any]]  # "train", "valid" and perhaps "test"
+    loss_weights: dict[str, float]  # the weighted sum is minimised
+    batches: dict[str, list[list[Any]]]  # "train", "valid" and perhaps "test"
 
     def collate(self, batch: Any) -> Sequence[torch.Tensor]: ...
 
@@ -71,6 +71,11 @@ def train(
                 tracker.finish()
 
 
+def is_main_process() -> bool:
+    """Once `train` has run: under torchrun, one process speaks for all."""
+    return PartialState().is_main_process
+
+
 class _Run:
     def __init__(
         self,
@@ -84,7 +89,7 @@ class _Run:
         self._say = say if accelerator.is_main_process else lambda _: None
         optimiser = torch.optim.AdamW(task.model.parameters(), schedule.learning_rate, fused=True)
         self._model, self._optimiser = accelerator.prepare(task.model, optimiser)
-        self._checkpoint = Checkpoint(out / f"{task.name}.run.pt", task.identity, task.model)
+        self._checkpoint = Checkpoint(run_file(out, task.name), task.identity, task.model)
         saved = self._checkpoint.load(optimiser)
         self._done: int = saved.get("done", 0)  # batches, over all processes
         self._best: dict[str, Losses] = saved.get("best", {})

@@ -10,12 +10,13 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from dialogx.agent.encoder import Encoded
+from dialogx.agent.replay import reply_positions
 from dialogx.core.evidence import RECENT, common_words, needs
 from dialogx.core.manifest import RelevanceSpec
 from dialogx.core.turns import Message
 from dialogx.models.bag_of_words import BagOfWords
 from dialogx.models.pretrained import encoder_spec
-from dialogx.models.relevance import RelevanceEncoder, save_relevance
+from dialogx.models.relevance import RelevanceEncoder, save_relevance, shipped_relevance
 from dialogx.training.checkpoint import digest
 from dialogx.training.data import Sources, Vectors, in_batches, read_splits
 
@@ -67,20 +68,32 @@ class RelevanceLosses(nn.Module):
 class RelevanceTask:
     name = "relevance"
 
-    def __init__(self, source: str, sources: Sources, out: Path, pointer: float) -> None:
-        """`pointer` is the weight of a third loss, which the paper lacks."""
-        splits = read_splits(sources)
+    def __init__(
+        self,
+        source: str,
+        sources: Sources,
+        out: Path,
+        pointer: float,
+        every_turn: bool = True,
+        from_scratch: bool = True,
+    ) -> None:
+        """`pointer` is the weight of a third loss, which the paper lacks.
+
+        Unless `from_scratch`, training starts from the shipped weights if they suit the encoder.
+        """
+        splits = read_splits(sources, every_turn)
         self._vectors = Vectors(source, encoder_spec(source), out)
         self.loss_weights = {"bow": 1.0, "l1": 1.0} | ({"pointer": pointer} if pointer else {})
         spec = self._vectors.encoder.spec
-        self.identity = digest(self._vectors.identity, spec, splits, pointer)
+        start = None if from_scratch else shipped_relevance(self._vectors.identity, spec)
+        variants = ["assistant turns"] * (not every_turn) + ["shipped"] * (start is not None)
+        self.identity = digest(self._vectors.identity, spec, splits, pointer, *variants)
         common = common_words(splits["train"])
         examples = {
             split: [
-                _example(chat[piece], encoded[piece], self._vectors.tokenizer, common)
+                _example(chat[piece], encoded[piece], self._vectors.tokenizer, common, every_turn)
                 for chat, encoded in zip(chats, self._vectors.of(chats), strict=True)
-                for start in range(0, len(chat) - 1, _LONGEST_CHAT)
-                for piece in [slice(start, start + _LONGEST_CHAT)]
+                for piece in _pieces(chat, every_turn)
             ]
             for split, chats in splits.items()
         }
@@ -90,10 +103,13 @@ class RelevanceTask:
         }
         tokens = torch.cat([each.tokens[each.tokens >= 0] for each in examples["train"]])
         self.model: Any = RelevanceLosses(
-            RelevanceSpec(layers=2, size=spec.size, attention_size=_ATTENTION_SIZE),
+            start.spec if start else RelevanceSpec(2, spec.size, _ATTENTION_SIZE),
             tokens.bincount(minlength=len(self._vectors.tokenizer)),
         )
-        self.model.encoder.fit_scale(torch.cat([each.vectors for each in examples["train"]]))
+        if start:  # with the scale that its weights expect
+            self.model.encoder.load_state_dict(start.state_dict())
+        else:
+            self.model.encoder.fit_scale(torch.cat([each.vectors for each in examples["train"]]))
 
     def collate(self, batch: list[Example]) -> Sequence[Tensor]:
         vectors, tokens, drawn = map(list, zip(*batch, strict=True))
@@ -109,13 +125,25 @@ class RelevanceTask:
         save_relevance(self.model.encoder, out, used.source, used.identity, used.encoder.spec)
 
 
+def _pieces(chat: list[Message], every_turn: bool) -> list[slice]:
+    """Those that have a turn to predict."""
+    cuts = (slice(start, start + _LONGEST_CHAT) for start in range(0, len(chat), _LONGEST_CHAT))
+    return [cut for cut in cuts if reply_positions(chat[cut], every_turn)]
+
+
 def _example(
-    chat: list[Message], encoded: list[Encoded], tokenizer: Any, common: frozenset[str]
+    chat: list[Message],
+    encoded: list[Encoded],
+    tokenizer: Any,
+    common: frozenset[str],
+    every_turn: bool,
 ) -> Example:
     tokens = np.full((len(chat), _LONGEST_TARGET), -1, np.int32)
     texts = [turn.text for turn in chat]
     for row, ids in zip(tokens, tokenizer(texts, add_special_tokens=False).input_ids, strict=True):
         row[: max(len(ids), 1)] = ids[:_LONGEST_TARGET] or tokenizer.unk_token_id
+    if not every_turn:  # a turn without tokens is read, but gives no loss
+        tokens[[turn.role != "assistant" for turn in chat]] = -1
     drawn = np.zeros((len(chat), len(chat)), np.float32)
     for at, found in needs(chat, common):
         for need in found:
