@@ -10,8 +10,7 @@ from dialogx.core.manifest import RELEVANCE, RelevanceSpec
 
 
 class Reading(NamedTuple):
-    # Of each earlier turn and then of the new one, which a bundle of format 1 leaves out.
-    energies: np.ndarray  # their softmax is alpha
+    energies: np.ndarray  # of each earlier turn and then of the new one; their softmax is alpha
     prediction: np.ndarray  # b'_{t+1}
 
 
@@ -36,7 +35,10 @@ class Relevance:
     def read(self, state: np.ndarray, vector: np.ndarray, keys: np.ndarray) -> Reading:
         """What the GRU would make of `vector`, if it came next."""
         outputs = self._run(["energies", "prediction"], state, vector[None], keys, 0)
-        return Reading(*(each[0] for each in outputs))
+        energies, prediction = (each[0] for each in outputs)
+        if len(energies) == len(keys):  # format 1 gives the new turn none, and has no Z to need it
+            energies = np.pad(energies, (0, 1))
+        return Reading(energies, prediction)
 
     def _run(
         self, outputs: list[str], state: np.ndarray, turns: np.ndarray, keys: np.ndarray, seen: int
