@@ -1,6 +1,7 @@
 """`dialogx train`."""
 
 import math
+import os
 import shlex
 import time
 from dataclasses import dataclass
@@ -20,21 +21,13 @@ app = typer.Typer(help="Train a model on your chats.", no_args_is_help=True)
 _RELEVANCE_SHARE = 0.25  # of the minutes of `train all`
 _VALIDATE_DECODER = 500  # batches
 
-
-def _number(value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # it lies outside no range
-        raise typer.BadParameter("Give a number.")
-    return value
-
-
-_Number = partial(typer.Option, callback=_number)
 Train = Annotated[list[str], typer.Option(help="Chats to learn from. May be repeated.")]
 Valid = Annotated[list[str], typer.Option(help="Chats that pick the best model. Likewise.")]
 Out = Annotated[Path, typer.Option(help="The checkpoint folder. A run in it is resumed.")]
-Epochs = Annotated[float | None, _Number(min=0.001, max=1e6, help="May be a fraction.")]
-Rate = Annotated[float | None, _Number(min=1e-9, max=1, help="At its peak; it falls to 0.")]
+Epochs = Annotated[float | None, typer.Option(min=0.001, max=1e6, help="May be a fraction.")]
+Rate = Annotated[float | None, typer.Option(min=1e-9, max=1, help="At its peak; it falls to 0.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31)]
-Minutes = Annotated[float | None, _Number(min=0, help="Stop then, and keep the best.")]
+Minutes = Annotated[float | None, typer.Option(min=0, help="Stop then, and keep the best.")]
 FromScratch = Annotated[
     bool, typer.Option("--from-scratch", help="Do not start the GRU from the shipped weights.")
 ]
@@ -62,7 +55,9 @@ def both(
     with options.needs_extra("export"):
         from dialogx.training.decoder import has_begun, read_inputs
     chosen = job.decoder_options(decoder, ablations=ablations)
-    if not has_begun(out):
+    if has_begun(out):
+        _say_once("The decoder's run has begun, so the GRU and its encoder stay as they are.")
+    else:
         read_inputs(chosen, job.sources)  # a mistake should show now, not after the GRU's hours
         job.train_relevance(encoder, from_scratch, share=_RELEVANCE_SHARE)
     job.train_decoder(chosen)
@@ -95,11 +90,9 @@ def relevance(
         )
     job.train_relevance(encoder, from_scratch, epochs, learning_rate)
     recipe = [] if recipe_name == "default" else ["--recipe", recipe_name]
-    data = [
-        word for split in ("train", "valid") for s in sources[split] for word in _data(split, s)
-    ]
-    job.suggest("To serve it as it is", "export", "--checkpoint", str(out), *recipe)
-    job.suggest("Next", "train", "decoder", *data, "--out", str(out), *recipe)
+    data = [w for split in ("train", "valid") for s in sources[split] for w in (f"--{split}", s)]
+    _suggest("To serve it as it is", "export", "--checkpoint", str(out), *recipe)
+    _suggest("Next", "train", "decoder", *data, "--out", str(out), *recipe)
 
 
 @app.command()
@@ -127,10 +120,15 @@ def decoder(
     job.train_decoder(chosen, epochs, learning_rate)
 
 
-def _data(split: str, source: str) -> tuple[str, str]:
+def _suggest(label: str, *words: str) -> None:
     from dialogx.corpora.files import shown
 
-    return f"--{split}", shown(source)  # a database's URL, without its password
+    _say_once(f"{label}: dialogx {shlex.join(map(shown, words))}")
+
+
+def _say_once(text: str) -> None:
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
+        say(text)
 
 
 @dataclass
@@ -193,13 +191,7 @@ class _Job:
         epochs, rate = epochs or self._recipe.decoder_epochs, rate or self._recipe.decoder_rate
         schedule = Schedule(epochs, rate, self.seed, self._deadline(), _VALIDATE_DECODER)
         train(partial(DecoderTask, chosen, self.sources, self.out), schedule, self.out, say)
-        self.suggest("Next", "export", "--checkpoint", str(self.out))
-
-    def suggest(self, label: str, *words: str) -> None:
-        from dialogx.training.loop import is_main_process
-
-        if is_main_process():
-            say(f"{label}: dialogx {shlex.join(words)}")
+        _suggest("Next", "export", "--checkpoint", str(self.out))
 
     def _deadline(self, share: float = 1.0) -> float:
         minutes = math.inf if self.max_minutes is None else self.max_minutes

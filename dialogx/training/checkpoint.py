@@ -1,6 +1,5 @@
 """A run's state on disk, replaced in one move so that a kill leaves the last one whole."""
 
-import pickle
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -25,12 +24,8 @@ class Checkpoint:
 
     def load(self, optimiser: Any) -> dict[str, Any]:
         """Restore the model and `optimiser`, and give what else was saved."""
-        if not self._path.exists():
+        if not (run := read_saved(self._path)):
             return {}
-        try:
-            run = torch.load(self._path, map_location="cpu")
-        except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
-            raise DialogxError(f"{self._path} is damaged. Delete it to start again.") from error
         if run["identity"] != self._identity:
             raise DialogxError(
                 f"{self._path.parent} holds a run on other data, models or settings. Repeat that "
@@ -52,6 +47,16 @@ class Checkpoint:
             except RuntimeError as error:  # how torch reports a full disk
                 raise error.__context__ or error from None
         self._due = start + max(_SECONDS, (time.monotonic() - start) / _SHARE)
+
+
+def read_saved(path: Path) -> dict[str, Any]:
+    """What `torch.save` wrote there, if anything."""
+    try:
+        return torch.load(path, map_location="cpu") if path.exists() else {}
+    except Exception as error:  # unpickling may raise anything
+        raise DialogxError(
+            f"{path} is damaged ({first_line(error)}). Delete it, and run the command again."
+        ) from error
 
 
 def run_file(out: Path, task: str) -> Path:

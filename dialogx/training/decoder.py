@@ -28,7 +28,7 @@ from dialogx.models.bag_of_words import BagOfWords
 from dialogx.models.decoder import WEIGHTS, PrefixedDecoder, Tuning, save_decoder
 from dialogx.models.files import replacing
 from dialogx.models.pretrained import load_decoder, located, read_config
-from dialogx.training.checkpoint import digest, run_file
+from dialogx.training.checkpoint import digest, read_saved, run_file
 from dialogx.training.data import Sources, in_batches, open_scorer, read_splits
 
 _DROPOUT = 0.2
@@ -100,7 +100,7 @@ class DecoderTask:
         self.loss_weights = {"lm": 1.0} | ({"bow": _BAG_OF_WORDS} if options.z else {})
 
         cache = out / "decoder.examples.pt"
-        saved = torch.load(cache) if cache.exists() else {}
+        saved = read_saved(cache)
         if saved.get("identity") != self.identity:
             with tempfile.TemporaryDirectory() as scratch:
                 save_decoder_tokenizer(tokenizer, Path(scratch), options.as_published)

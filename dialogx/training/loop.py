@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
+from accelerate import Accelerator, InitProcessGroupKwargs
 
 from dialogx.core.errors import DialogxError
 from dialogx.core.progress import progress
@@ -69,11 +69,6 @@ def train(
         finally:
             for tracker in accelerator.trackers:
                 tracker.finish()
-
-
-def is_main_process() -> bool:
-    """Once `train` has run: under torchrun, one process speaks for all."""
-    return PartialState().is_main_process
 
 
 class _Run:

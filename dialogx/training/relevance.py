@@ -106,6 +106,7 @@ class RelevanceTask:
             start.spec if start else RelevanceSpec(2, spec.size, _ATTENTION_SIZE),
             tokens.bincount(minlength=len(self._vectors.tokenizer)),
         )
+        self.model.nearness.requires_grad_(bool(pointer))  # torchrun waits for every gradient
         if start:  # with the scale that its weights expect
             self.model.encoder.load_state_dict(start.state_dict())
         else:
