@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -6,8 +7,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
 
 from dialogx import Agent
+from dialogx.cli import app
 from tests.servers import Postgres
 
 settings.register_profile(
@@ -86,6 +89,35 @@ def cli(tiny, tmp_path, monkeypatch):
         return err if status and err else out
 
     return run
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Run a command in this process, which has paid for its imports. A DialogxError is raised."""
+
+    def run(*arguments, status=0):
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done.output if status else done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tuned(tiny, command, tmp_path_factory):
+    """For each family, a folder with the `run` that trained it with Z, and its fp32 `bundle`."""
+    from tests.tiny import write_chats
+
+    folders = {}
+    for family, recipe in ("gpt2", "paper"), ("llama", "default"):
+        folders[family] = folder = tmp_path_factory.mktemp(family)
+        run = shutil.copytree(tiny / "sources/bert-gru", folder / "run")
+        chats = write_chats(folder / "chats.jsonl")
+        data = ["--train", chats, "--valid", chats, "--out", run, "--recipe", recipe]
+        how = ["--decoder", tiny / "sources" / family, "--epochs", 3, "--learning-rate", 3e-3]
+        command("train", "decoder", *data, *how)
+        command("export", folder / "bundle", "--checkpoint", run, "--precision", "fp32")
+    return folders
 
 
 def pytest_ignore_collect(collection_path):

@@ -28,6 +28,11 @@ CHATML = (
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 
 
+def write_chats(path, part=slice(3)):
+    path.write_text("\n".join(DIALOGUES.read_text("utf-8").splitlines()[part]), encoding="utf-8")
+    return path
+
+
 def make_bert(folder, seed=0):
     pieces = BertWordPieceTokenizer()
     pieces.train_from_iterator(TEXTS, vocab_size=800, show_progress=False)

@@ -60,7 +60,11 @@ def evaluate_replies(
 
     notes, masks = [], {"all": np.ones(len(places), bool)}
     if skipped := [str(each) for each in asked if each not in strategies]:
-        notes.append(f"This decoder was not trained with Z, so it skipped: {'; '.join(skipped)}.")
+        notes.append(
+            f"This decoder was not trained with Z, so these were skipped: {'; '.join(skipped)}."
+        )
+    if len(cases) == 1:
+        notes.append("Intervals come from drawing dialogues, so with one they have no width.")
     if leaked is not None and all(leaked):
         notes.append("Every context is in the training data, so there is no unseen subset.")
     elif leaked is not None:

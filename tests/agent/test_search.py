@@ -61,3 +61,43 @@ def test_a_token_comes_out_before_the_next_step_is_run():
     model, settings = Table(lambda _: [0.1, 0.9]), Settings(beams=1)
     next(search(model, settings, Rules(settings, [STOP])))
     assert model.steps == 1
+
+
+def by_the_paper(probabilities, beams, least, most, penalty):
+    """The authors' rule, over the whole vocabulary and with no early stop."""
+    live, ended = [(0.0, ())], []
+    for length in range(most):
+        grown = []
+        for score, tokens in live:
+            log_p = np.log(probabilities(tokens))
+            if length >= least:
+                ended.append(((score + log_p[STOP]) / (length + 1) ** penalty, tokens))
+            grown += [(score + log_p[token], (*tokens, token)) for token in range(1, len(log_p))]
+        live = sorted(grown, reverse=True)[:beams]
+    return list(max(ended)[1])
+
+
+class Watching(Table):
+    """Gives the stop token after the k likeliest, as the decoder does for the paper's search."""
+
+    def first(self, k):
+        scores, ids = super().first(k)
+        stops = np.log([[self.probabilities(row)[STOP]] for row in self.rows])
+        return np.hstack([scores, stops]), np.hstack([ids, np.full(stops.shape, STOP)])
+
+
+@pytest.mark.parametrize(("beams", "penalty"), [(1, 0.1), (5, 0.1), (3, 1.0), (3, -0.5)])
+def test_the_papers_search_equals_its_rule_by_brute_force(beams, penalty):
+    settings = Settings(
+        beams=beams, min_tokens=3, max_tokens=10, length_penalty=penalty, paper_search=True
+    )
+    unlike_the_usual = 0
+    for seed in range(25):
+
+        def probabilities(row, seed=seed):
+            return np.random.default_rng([seed, *row]).dirichlet(np.full(20, 0.3))
+
+        found = list(search(Watching(probabilities), settings, Rules(settings, [STOP])))
+        assert found == by_the_paper(probabilities, beams, 3, 10, penalty)
+        unlike_the_usual += found != run(probabilities, **vars(settings) | {"paper_search": False})
+    assert unlike_the_usual

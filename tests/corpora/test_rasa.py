@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from dialogx import DialogxError
+from dialogx import Agent, DialogxError
 from dialogx.core.errors import ConflictError, NotFoundError
 from dialogx.core.turns import Chat, Message
 from dialogx.corpora import read_chats
@@ -175,3 +175,17 @@ def test_the_plug_in_knows_what_was_imported_from_rasa_s_own_store(any_db, datab
     assert store_chats(database, chats) == {"ana": 6}
     assert record(database, "ana", transcript(list(tracker.events)))
     assert Audit(database).find("ana").turns == 6
+
+
+def test_importing_trackers_twice_adds_only_what_is_new(command, tiny):
+    def load(events):
+        read(TRACKER | {"events": events})
+        return command("import", "rasa.json", "--db", "own.db", "--model", tiny / "llama")
+
+    assert "Stored 0 new" not in load(EVENTS)
+    assert "Stored 0 new turns" in load(EVENTS)
+    later = {"event": "user", "text": "My cat is Miso", "timestamp": EVENTS[-1]["timestamp"] + 1}
+    assert "Stored 1 new turns" in load([*EVENTS, later])
+    with Agent("own.db", tiny / "llama") as agent:
+        hits = sorted(agent.recall("ana", "cat", k=99), key=lambda hit: hit.position)
+    assert [(hit.role, hit.text) for hit in hits] == [*STANDING, ("user", later["text"])]

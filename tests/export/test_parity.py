@@ -71,12 +71,17 @@ def test_z_enters_at_position_0(pair):
 def test_the_gru_graph(tiny, turns, batch):
     bert, _ = load_encoder(str(tiny / "sources/bert"))
     model, _ = load_relevance(tiny / "sources/bert-gru", "bert", encoder_identity(bert))
-    vectors = torch.randn(batch, turns, 64)
+    vectors = model.centre + model.scale * torch.randn(batch, turns, 64)
+    standard = model.standard(vectors)
     predictions, energies = model(vectors)
-    feed = {"vectors": vectors.numpy(), "seen": np.array([0]), "keys": model.key(vectors).numpy()}
+    feed = {
+        "vectors": vectors.numpy(),
+        "seen": np.array([0]),
+        "keys": np.zeros((batch, 0, 64), "f"),
+    }
     feed["state"] = np.zeros((2, batch, 64), np.float32)
     actual = open_session(tiny / "llama/relevance.onnx", "cpu").run(None, feed)
-    expected = model.gru(vectors)[1], feed["keys"], predictions[:, -1], energies[:, -1]
+    expected = model.gru(standard)[1], model.key(standard), predictions[:, -1], energies[:, -1]
     for one, other in zip(actual, expected, strict=True):
         np.testing.assert_allclose(one, other, atol=1e-4)
 
