@@ -17,8 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from dialogx import Agent
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.search import Rules, search
-from dialogx.cli.options import DEFAULT_DECODER, DEFAULT_ENCODER
-from dialogx.core.manifest import read_manifest
+from dialogx.core.manifest import DEFAULT_DECODER, DEFAULT_ENCODER, read_manifest
 from dialogx.core.settings import Settings
 from dialogx.db.audit import Audit
 from dialogx.export.bundle import export_bundle

@@ -11,7 +11,7 @@ from dialogx.agent.memories import Memories
 from dialogx.agent.memory import Memory
 from dialogx.agent.relevance import Relevance
 from dialogx.agent.runtime import choose_device
-from dialogx.agent.scoring import Scorer, score
+from dialogx.agent.scoring import Scorer
 from dialogx.agent.stream import Stream
 from dialogx.agent.writer import Writer
 from dialogx.core.errors import DialogxError, NotFoundError
@@ -30,6 +30,7 @@ from dialogx.core.turns import (
     check_key,
     check_message,
     check_text,
+    numbered,
 )
 from dialogx.db.audit import Audit
 from dialogx.db.caches import Cached, Caches
@@ -118,7 +119,9 @@ class Agent:
         asked = self.encoder.query(check_text(query, "query"))
         with self._memories.hold(conversation) as memory_of:
             stored = self._history.find(conversation)
-            scores = score(memory_of(stored, stored.turns), asked, asked.vector, weights)
+            scores = self.scorer.score(
+                memory_of(stored, stored.turns), asked, asked.vector, weights
+            )
         return [scores.hit(index) for index in best(scores.totals, k).tolist()]
 
     def context(self, conversation: str, text: str, **settings: Any) -> list[Hit]:
@@ -132,7 +135,7 @@ class Agent:
                 memory, turns = memory_of(stored, stored.turns), stored.turns
             except NotFoundError:
                 memory, turns = Memory(self.relevance), 0
-            scores = score(memory, asked, vector, chosen.weights)
+            scores = self.scorer.score(memory, asked, vector, chosen.weights)
         turn = Turn(**vars(message), position=turns + 1)
         return list(choose_context(scores, turn, chosen).values())
 
@@ -159,13 +162,13 @@ class Agent:
             if key and (answered := self._history.reply_to(stored, key)):
                 return Stream.of(self._logged(answered))
             memory = memory_of(stored, stored.turns - 1)
-            scores = score(memory, asked, encoded.vector, chosen.weights)
+            scores = self.scorer.score(memory, asked, encoded.vector, chosen.weights)
         answer = Answer(writer, scores, Turn(**vars(message), position=stored.turns), chosen, clock)
 
         def keep(text: str, ending: str) -> Reply:
             whole = ending != "interrupted"  # a retry should get more than the start of a reply
             vector = self._encode(Message(role="assistant", text=text))[1] if whole else None
-            log = answer.log(self.manifest.fingerprint, self.encoder.arithmetic, ending)
+            log = answer.log(self.manifest.fingerprint, self.scorer.arithmetic, ending)
             reply_id, position = self._history.append_reply(
                 conversation, stored, text, vector, log, key if whole else None
             )
@@ -187,13 +190,13 @@ class Agent:
         """Answer the last of `messages` from the others. Nothing is stored; the reply's id is 0."""
         if not messages or messages[-1].role != "user":
             raise DialogxError("The last message must be the user's. Add the one to answer.")
-        turns = [Turn(**vars(check_message(m)), position=at) for at, m in enumerate(messages, 1)]
+        turns = numbered(map(check_message, messages))
         writer, chosen = self._writer_for(settings)
         clock, encoded, memory = Clock(), self.encoder.turns(turns), Memory(self.relevance)
         if len(turns) > 1:
             memory.extend(turns[:-1], encoded[:-1])
         asked = self.encoder.query(turns[-1].text)
-        scores = score(memory, asked, encoded[-1].vector, chosen.weights)
+        scores = self.scorer.score(memory, asked, encoded[-1].vector, chosen.weights)
         answer = Answer(writer, scores, turns[-1], chosen, clock)
         context, position = answer.prompt.context, len(turns) + 1
 

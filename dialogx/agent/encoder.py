@@ -52,7 +52,7 @@ class Query:
     text: str
     vector: np.ndarray  # [size]
     stems: list[str]
-    words: np.ndarray  # [len(stems), size], centred
+    words: np.ndarray  # [len(stems), size], centred and of length 1
 
 
 def spoken(passage: str, name: str | None) -> str:
@@ -92,6 +92,7 @@ class Encoder:
         prefix = self.spec.query_prefix
         ((states, spans),) = self.token_states([prefix + text])
         stems, vectors = self._word_vectors(prefix, text, states, spans)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6
         kept = [at for at, stem in enumerate(stems) if stem not in FRAMING] or range(len(stems))
         return Query(text, states.mean(0), [stems[at] for at in kept], vectors[list(kept)])
 

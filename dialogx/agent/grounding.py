@@ -4,16 +4,20 @@ Left alone, a small decoder often answers "What is my dog called?" with a likely
 with the one that was corrected, although the right one stands in its prompt.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dialogx.core.cues import about_whom, asking_share, signals_change
 from dialogx.core.turns import Hit
-from dialogx.core.words import about_whom, asking_share, signals_change, words
+from dialogx.core.words import words
 
-_RIVAL = 0.7  # a turn with less than this share of the best score would only distract
+_RIVAL = 4.0  # a turn that scores this far below the best would only distract
 _PERSONAL = 0.7  # only the chat can answer a question about "me", so less evidence will do
 # A reply that opens so either speaks as the user, or says "I'm sorry, as an AI I have no access".
 _WRONG_OPENINGS = ("I", "My")
+_DENIAL = "haven't"  # the adapter's "You haven't told me that yet", which it says too readily
+_CLEARLY = 1.0  # points above `least` from which that is unlikely to be true
 
 
 class Grounds(NamedTuple):
@@ -21,21 +25,34 @@ class Grounds(NamedTuple):
     favoured: Sequence[str] = ()
     shunned: Sequence[str] = ()
     never_first: Sequence[str] = ()
+    most: float = math.inf  # the most that a favoured word may gain, in nats
 
 
-def grounds(context: Sequence[Hit], least: float) -> Grounds:
-    """Nothing, unless the message that ends `context` asks, and a turn scores `least` or more."""
+def grounds(context: Sequence[Hit], least: float, adapted: bool = False) -> Grounds:
+    """Nothing, unless the message that ends `context` asks, and a turn scores `least` or more.
+
+    An `adapted` decoder weighs the quoted turns itself. It is pushed only as far as the best one
+    leads the next, since scores are log-odds too.
+    """
     *earlier, message = context
-    best = max(earlier, key=lambda hit: hit.score, default=None)
+    best = max(earlier, key=_score, default=None)
     bar = least * (_PERSONAL if about_whom(message.excerpt) else 1)
     if best is None or best.score < bar or not asking_share(message.excerpt):
         return Grounds()
-    quoted = [hit for hit in earlier if hit.score >= max(bar, _RIVAL * best.score)]
+    quoted = [hit for hit in earlier if hit.score >= max(bar, best.score - _RIVAL)]
     asked, answer, old = _by_stem(message), _by_stem(best), {}
+    if adapted:
+        rival = max((hit for hit in quoted if hit is not best), key=_score, default=None)
+        return Grounds(
+            frozenset(hit.position for hit in quoted),
+            [word for stem, word in answer.items() if stem not in asked],
+            [_DENIAL] * (best.score >= least + _CLEARLY),
+            most=max(best.score - max(rival.score if rival else 0, least), 0),
+        )
     before = [hit for hit in quoted if hit.position < best.position and hit.role == best.role]
     lifted = best.parts["correction"] > 0
     if before and (lifted or signals_change(best.excerpt) > 1):
-        corrected = max(before, key=lambda hit: hit.score)
+        corrected = max(before, key=_score)
         old = _by_stem(corrected)
         if lifted:  # it stays in the prompt, as an ordinary turn
             quoted.remove(corrected)
@@ -46,6 +63,10 @@ def grounds(context: Sequence[Hit], least: float) -> Grounds:
         shunned,
         _WRONG_OPENINGS if best.score >= least and best.role == "user" else (),
     )
+
+
+def _score(hit: Hit) -> float:
+    return hit.score
 
 
 def _by_stem(hit: Hit) -> dict[str, str]:

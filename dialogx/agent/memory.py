@@ -3,13 +3,26 @@
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from dialogx.agent.encoder import Encoded, spoken
 from dialogx.agent.relevance import Reading, Relevance
+from dialogx.core.cues import Style, signals_change, style
 from dialogx.core.turns import Turn
-from dialogx.core.words import about_whom, asking_share, passages, signals_change, stems
+from dialogx.core.words import passages, stems
+
+_ONE_THREAD = 2**18  # multiplications; for more, OpenBLAS wakes a pool that slows ONNX Runtime's
+
+
+def products(rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """[rows, size] by [vectors, size], giving [rows, vectors]."""
+    columns, step = np.ascontiguousarray(vectors.T), max(_ONE_THREAD // max(vectors.size, 1), 1)
+    result = np.empty((len(rows), len(vectors)), np.float32)
+    for start in range(0, len(rows), step):
+        np.matmul(rows[start : start + step], columns, out=result[start : start + step])
+    return result
 
 
 class Column:
@@ -19,7 +32,7 @@ class Column:
         self._store: np.ndarray = np.empty((0, *shape), dtype)
         self.values = self._store
 
-    def extend(self, rows: Sequence[float] | np.ndarray) -> None:
+    def extend(self, rows: Sequence[Any] | np.ndarray) -> None:
         used, needed = len(self.values), len(self.values) + len(rows)
         if needed > len(self._store):
             self._store = np.empty((needed * 3 // 2, *self._store.shape[1:]), self._store.dtype)
@@ -48,11 +61,15 @@ class Memory:
         self.texts: list[str] = []
         self.codes: list[np.ndarray] = []
         self.lengths = Column(np.float32)  # in content words
-        self.asking = Column(np.float32)
-        self.about = Column(np.int8)
+        self.styles = Column(np.float32, len(Style._fields))
+        self.days = Column(np.float64)  # since 1970; NaN if its turn has no time
+        self.total = np.zeros(relevance.spec.size)  # of the directions
+        self.firsts = Column(np.float32)  # how many of its stems no earlier passage has
         self.changing = Column(np.int8)
         # By stem: passage index, count, passage index, count, ...
         self.postings: dict[str, array[int]] = {}
+        self._numbers: dict[str, int] = {}
+        self.mentions = Column(np.int32, 2)  # the same, flat: a stem's number and a passage
 
     def extend(self, turns: Sequence[Turn], encoded: Sequence[Encoded]) -> None:
         seen = sum(turn.position <= self.state_position for turn in turns)
@@ -62,16 +79,23 @@ class Memory:
         directions = np.concatenate([each.vectors for each in encoded], dtype=np.float32)
         norms, counts = np.linalg.norm(directions, axis=1), [len(each.codes) for each in encoded]
         self.directions.extend(directions / norms[:, None])
+        self.total += self.directions.values[-len(norms) :].sum(0, dtype=float)
         self.shares.extend(norms / np.repeat(counts, counts))
 
-        starts, owners, speakers, lengths, texts = [], [], [], [], []
+        starts, owners, speakers, lengths, texts, firsts, mentions = [], [], [], [], [], [], []
         for turn, each in zip(turns, encoded, strict=True):
             starts.append(len(self.codes))
             speaker = self.speakers.setdefault((turn.role, turn.name), len(self.speakers))
             for passage, codes in zip(passages(turn.text), each.codes, strict=True):
                 found = stems(spoken(passage, turn.name))
+                known = len(self._numbers)
                 for stem, count in Counter(found).items():
+                    mentions += [
+                        self._numbers.setdefault(stem, len(self._numbers)),
+                        len(self.codes),
+                    ]
                     self.postings.setdefault(stem, array("i")).extend((len(self.codes), count))
+                firsts.append(len(self._numbers) - known)
                 self.codes.append(codes)
                 owners.append(len(self.turns))
                 speakers.append(speaker)
@@ -83,8 +107,11 @@ class Memory:
         self.owners.extend(owners)
         self.speaker.extend(speakers)
         self.lengths.extend(lengths)
-        self.asking.extend(list(map(asking_share, texts)))
-        self.about.extend(list(map(about_whom, texts)))
+        self.styles.extend(list(map(style, texts)))
+        days = [turn.time.timestamp() / 86_400 if turn.time else np.nan for turn in turns]
+        self.days.extend(np.repeat(days, counts))
+        self.firsts.extend(firsts)
+        self.mentions.extend(np.reshape(mentions, (-1, 2)))
         self.changing.extend(list(map(signals_change, texts)))
         self.state_position = max(self.state_position, turns[-1].position)
 

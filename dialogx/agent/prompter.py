@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dialogx.agent.grounding import grounds
+from dialogx.agent.grounding import Grounds, grounds
 from dialogx.agent.runtime import open_tokenizer
 from dialogx.core.manifest import DECODER
 from dialogx.core.prompt import Layout, Prompt, PromptBuilder
@@ -15,14 +15,18 @@ class Prompter:
     def __init__(self, folder: Path, layout: Layout, window: int) -> None:
         self.tokenizer = open_tokenizer(folder, DECODER)
         self._builder = PromptBuilder(layout, self.tokenizer)
+        self._adapted = layout.adapted
         self._window = window - 1  # one place is Z's
         self.stop = frozenset(self._builder.control.values())
 
     def check(self, settings: Settings) -> None:
         self._builder.check(settings.persona, self._window - settings.max_tokens)
 
+    def grounds(self, context: Sequence[Hit], settings: Settings) -> Grounds:
+        return grounds(context, settings.answer_score, self._adapted)
+
     def build(self, context: Sequence[Hit], settings: Settings) -> Prompt:
-        quote = grounds(context, settings.answer_score).quoted
+        quote = self.grounds(context, settings).quoted
         budget = self._window - settings.max_tokens
         return self._builder.build(context, settings.persona, budget, quote)
 

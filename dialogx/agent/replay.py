@@ -1,6 +1,6 @@
 """A finished chat, turn by turn as the Agent would have met it: for training and evaluation."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from dialogx.agent.answer import unscored
 from dialogx.agent.encoder import Encoded
 from dialogx.agent.memory import Memory
+from dialogx.agent.relevance import Relevance
 from dialogx.agent.scoring import Scorer, Scores
 from dialogx.core.selection import select
-from dialogx.core.turns import ROLES, Hit, Message, Turn
+from dialogx.core.turns import ROLES, Hit, Message, Turn, numbered
 
 
 class Strategy(NamedTuple):
@@ -71,11 +72,19 @@ def replay(
     positions: Container[int],
 ) -> Iterator[Moment]:
     """The moment before each turn at one of `positions`, which count from 1."""
-    turns = [Turn(**vars(message), position=at) for at, message in enumerate(chat, 1)]
-    memory = Memory(scorer.relevance)
-    for at, (message, reply) in enumerate(zip(turns, chat[1:], strict=False)):
-        if at + 2 in positions:
-            if (known := len(memory.turns)) < at:
-                memory.extend(turns[known:at], encoded[known:at])
-            query = scorer.query(message.text, weights)
-            yield Moment(message, scorer.score(memory, query, encoded[at].vector, weights), reply)
+    asked = [at for at in range(len(chat) - 1) if at + 2 in positions]
+    for at, memory in memories(scorer.relevance, chat, encoded, asked):
+        query = scorer.query(chat[at].text, weights)
+        scores = scorer.score(memory, query, encoded[at].vector, weights)
+        yield Moment(Turn(**vars(chat[at]), position=at + 1), scores, chat[at + 1])
+
+
+def memories(
+    relevance: Relevance, chat: Sequence[Message], encoded: Sequence[Encoded], stops: Iterable[int]
+) -> Iterator[tuple[int, Memory]]:
+    """One memory as it grows: for each of the rising indices `stops`, the turns before it."""
+    turns, memory = numbered(chat), Memory(relevance)
+    for at in stops:
+        if (known := len(memory.turns)) < at:
+            memory.extend(turns[known:at], encoded[known:at])
+        yield at, memory

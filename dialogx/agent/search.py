@@ -39,9 +39,11 @@ class Rules:
         never_first: Collection[int] = (),
         favoured: Collection[tuple[int, ...]] = (),
         shunned: Collection[int] = (),
+        most: float = np.inf,
     ) -> None:
-        """Each `favoured` word gains `settings.grounding` once; `shunned` tokens lose as much."""
-        self.favoured, self._grounding = favoured if settings.grounding else (), settings.grounding
+        """Shunned tokens lose `grounding`. A favoured word gains that, or `most` if less, once."""
+        self._grounding = min(settings.grounding, most)
+        self.favoured = favoured if self._grounding else ()
         self._penalties = dict.fromkeys(shunned, -settings.grounding)
         self.stop = frozenset(stop)
         self._min_tokens, self._n = settings.min_tokens, settings.no_repeat

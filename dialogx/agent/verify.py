@@ -10,7 +10,7 @@ from dialogx.agent.agent import Agent
 from dialogx.agent.answer import LOGGED_CANDIDATES
 from dialogx.agent.encoder import Encoded
 from dialogx.agent.memory import Memory
-from dialogx.agent.scoring import Scores, score
+from dialogx.agent.scoring import Scores
 from dialogx.core.progress import progress
 from dialogx.core.selection import select
 from dialogx.core.turns import Turn
@@ -23,7 +23,7 @@ _TOLERANCE, ROUGH_TOLERANCE = 0.01, 1.0  # in points of score
 
 
 class Finding(NamedTuple):
-    kind: str  # "edited", "differs", "other model" or "erased"
+    kind: str  # "edited", "differs", "other model", "other release" or "erased"
     conversation: str
     position: int
     reply: int | None
@@ -38,7 +38,7 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return all(each.kind == "erased" for each in self.findings)
+        return all(each.kind in ("erased", "other release") for each in self.findings)
 
 
 class _Stored(NamedTuple):
@@ -75,12 +75,14 @@ def _verify(agent: Agent, name: str, verdict: Verdict, advance: Callable[[int], 
         for log in audit.logs([row.reply for row in rows if row.reply]):
             if log["model"] != agent.manifest.fingerprint:
                 problem = "other model", f"written by {log['model']}; give its bundle with --model"
+            elif log["arithmetic"].split(".")[0] != agent.scorer.arithmetic.split(".")[0]:
+                problem = "other release", "scored by other weights; that release can check it"
             elif log["position"] <= conversation.pruned_at:
                 problem = "erased", "turns that it was scored on have been erased"
             elif log["message"] is None:
                 problem = "differs", "the message that it answered is missing"
             else:
-                same = log["arithmetic"] == agent.encoder.arithmetic
+                same = log["arithmetic"] == agent.scorer.arithmetic
                 verdict.roughly += not same
                 tolerance = _TOLERANCE if same else ROUGH_TOLERANCE
                 problem = "differs", next(_differences(log, replay.scores(log), tolerance), "")
@@ -119,7 +121,8 @@ class _Replay:
             self._memory.extend([each.turn for each in new], [each.encoded for each in new])
         self._memory.covered = asked - 1
         query = self._agent.encoder.query(each.turn.text)
-        return score(self._memory, query, each.encoded.vector, log["settings"]["weights"])
+        weights = log["settings"]["weights"]
+        return self._agent.scorer.score(self._memory, query, each.encoded.vector, weights)
 
 
 def _as_used(fresh: Encoded, data: bytes | None) -> Encoded:

@@ -10,7 +10,6 @@ import numpy as np
 
 from dialogx.agent.batch import Batch
 from dialogx.agent.decoder import Decoder
-from dialogx.agent.grounding import grounds
 from dialogx.agent.prompter import Prompter
 from dialogx.agent.scoring import Scores
 from dialogx.agent.search import Rules, search
@@ -71,12 +70,12 @@ class Writer:
     def _attempt(
         self, prompt: Prompt, settings: Settings, refused: list[int]
     ) -> Generator[str, None, str]:
-        stop, lean = self.prompter.stop, grounds(prompt.context, settings.answer_score)
+        stop, lean = self.prompter.stop, self.prompter.grounds(prompt.context, settings)
         favoured = [self._spell(word) for word in lean.favoured]
         shunned = [self._spell(word)[0] for word in lean.shunned]
         openings = (self._encode(word)[0] for word in lean.never_first if settings.grounding)
         never_first = {*stop, *self._blank, *refused, *openings}
-        rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned)
+        rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned, lean.most)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
         tree = self._decoder.start(prompt.tokens, room, prompt.shared, prompt.z)
         tree.watched = list(stop) if settings.paper_search else []

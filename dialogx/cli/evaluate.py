@@ -1,30 +1,55 @@
 """`dialogx eval`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dialogx.cli import options
-from dialogx.cli.output import say, say_json, say_table
+from dialogx.cli.output import note, say, say_json, say_table
 
 app = typer.Typer(help="Measure a bundle.", no_args_is_help=True)
 
 
 @app.command()
 def recall(
-    data: Annotated[Path, typer.Argument(help="LoCoMo, or JSON Lines chats with questions.")],
+    data: Annotated[str, typer.Argument(help="LoCoMo, or JSON Lines chats with questions.")],
+    minilm: Annotated[bool, typer.Option(help="Compare with MiniLM, a 90 MB download.")] = True,
     as_json: options.Json = False,
     model: options.Model = None,
     device: options.Device = "auto",
 ) -> None:
-    """The share of each question's evidence turns among the k recalled."""
+    """The share of each question's evidence turns among the k recalled, beside other scorers'."""
     from dialogx.evaluation.recall import DEPTHS, evaluate_recall
 
-    result = evaluate_recall(data, model, device)
+    result = evaluate_recall(data, model, device, minilm, note)
     if as_json:
         say_json(result)
         return
     say(f"Evidence recall in percent, over {result['questions']:,} questions:")
     rows = [(scorer, *values.values()) for scorer, values in result["recall"].items()]
     say_table(("scorer", *(f"@{k}" for k in DEPTHS)), rows)
+
+
+@app.command()
+def context(
+    data: Annotated[str, typer.Argument(help="Chats in any format. They need no labels.")],
+    every_turn: options.EveryTurn = False,
+    as_json: options.Json = False,
+    model: options.Model = None,
+    device: options.Device = "auto",
+) -> None:
+    """How often top-2 + last-2 holds the earlier words that the real next reply used."""
+    from dialogx.evaluation.context import evaluate_context
+
+    result = evaluate_context(data, model, device, bool(every_turn))
+    if as_json:
+        say_json(result)
+        return
+    titles = {"all": "In all", "unpointed": "\nWhere no word of the message points back"}
+    for subset, figures in result.items():
+        say(f"{titles[subset]}, {figures['words']:,} words came from before the last two turns:")
+        rows = [
+            (name, held, "{:+.2f} ({:+.2f} to {:+.2f})".format(*figures["lead"][name]))
+            for name, held in figures["held"].items()
+        ]
+        say_table(("scorer", "percent held", "dialogx's lead (95% interval)"), rows)

@@ -19,6 +19,8 @@ DEFAULT_ENCODER = "intfloat/e5-small-v2"
 DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 ENCODER, RELEVANCE, DECODER = "encoder", "relevance", "decoder"  # each file's name starts with one
 PREFIX = f"{DECODER}.prefix"
+# The weights that meant "as usual" in format 1. Now that is 1 for each part.
+_FORMAT_1_WEIGHTS = {"prediction": 0.1, "meaning": 0.8, "words": 2, "recency": 0.3, "speaker": 2}
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,9 @@ def read_manifest(folder: Path) -> Manifest:
             )
         if raw["fingerprint"] != _fingerprint(raw):
             raise damaged(folder, f"{MANIFEST} does not match its fingerprint")
+        if raw["format"] == 1:
+            weights = raw["defaults"].get("weights", {})
+            weights |= {p: min(w / _FORMAT_1_WEIGHTS.get(p, 1), 100) for p, w in weights.items()}
         return Manifest(
             precision=raw["precision"],
             sources=raw["sources"],

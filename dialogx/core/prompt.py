@@ -23,6 +23,7 @@ class Layout:
     # and one for each role. Without, they are ordinary turns, as in the paper.
     quotes: dict[str, list[str]] | None = None
     turn_tokens: int | None = None  # the most that any one turn takes
+    adapted: bool = False  # the decoder was trained to answer from the quotes
 
 
 @dataclass(frozen=True)

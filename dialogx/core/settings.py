@@ -13,6 +13,7 @@ from dialogx.core.turns import check_text
 PARTS = (
     "prediction", "meaning", "words", "neighbours", "recency", "speaker", "question", "correction",
 )  # fmt: skip
+PAPER_WEIGHTS = {"prediction": 1.0}
 
 _RANGES: dict[str, tuple[type, float, float]] = {
     "top_k": (int, 0, 64),
@@ -47,7 +48,7 @@ class Settings:
     grounding: float = 0.0  # nats added to the words of the best such turn
     whole_sentences: bool = False  # past half of max_tokens, stop at the next sentence end
     persona: str | None = None
-    weights: dict[str, float] = field(default_factory=lambda: {"prediction": 1.0})
+    weights: dict[str, float] = field(default_factory=PAPER_WEIGHTS.copy)
 
     def __post_init__(self) -> None:
         for name, limits in _RANGES.items():

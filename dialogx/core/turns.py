@@ -1,6 +1,7 @@
 """Messages, stored turns and replies, and the limits on them."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
@@ -73,6 +74,10 @@ class Transcript:
     follows: str | None = None  # the key of the turn before these
     rewound: list[str] = field(default_factory=list)
     restarted: datetime | None = None  # nothing said up to then is to be recalled
+
+
+def numbered(messages: Iterable[Message]) -> list[Turn]:
+    return [Turn(**vars(message), position=at) for at, message in enumerate(messages, 1)]
 
 
 def to_json(value: Any) -> str:

@@ -22,41 +22,6 @@ _SINGLE = "\u0e00-\u0eff\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001
 # `\w` leaves out the combining marks that Latin, Hebrew, Arabic and Indic words hold.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _WORD = re.compile(rf"[{_SINGLE}]|(?:[^\W_{_SINGLE}]|[{_MARKS}])+")
-_SENTENCE = re.compile(r".*?(?:[.!?]+[\"'”’)]*\s+|[。！？\n]\s*|$)", re.DOTALL)
-# A question mark or, as many people type none, a question's opening in a sentence left unclosed.
-_QUESTION = re.compile(
-    r"""[?？؟]|^\s*(?:please\ )?(?:remind\ me|(?:(?:tell|give)\ me|repeat)\ (?:my|our|wh|how)
-    |(?:what|where|when|who|which|how|why|do\ you)\b[^.!]*$)""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_FIRST_PERSON = re.compile(
-    r"\b(?:i|my|mine|we|our|(?<!tell )(?<!give )(?<!show )(?:me|us))\b", re.IGNORECASE
-)
-_SOMEONE_ELSE = re.compile(
-    r"""\b(?:(?:my|our|a|the)\ (?:\w+\ )?)?(?:friend|(?:flat|room|house)?mate|neighbou?r|boss
-    |colleague|co-?worker|guy|someone|brother|sister|cousin|uncle|aunt|niece|nephew|mum|mom|mother
-    |dad|father|parent|wife|husband|partner|spouse)s?\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_CHANGE = re.compile(
-    r"""\b(?:actually|now|instead|new|no\ longer|any\ ?more|these\ days|turns\ out|scratch\ that
-    |oops|wrong|mistake|mis(?:spoke|read|typed)|meant|correction|updated?|changed?|moved|relocated
-    |switched|swapped|replaced|renamed|push(?:ed)?|postponed|rescheduled|cancell?ed|sold|quit
-    |dropped|upgraded|second\ thoughts|make\ (?:it|that)|scrap|rather\ than|disregard|apparently
-    |after\ all|bumped|shifted|upped|raised|lowered|nope|turned\ out|ended\ up
-    |given\ (?:me|us))\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_OUTRIGHT_CHANGE = re.compile(
-    r"""^actually|\b(?:correction|instead|no\ longer|any\ ?more|scratch\ that|change\ of\ plans?
-    |(?:i|we)(?:['’]ve|\ have|\ just|\ finally){0,3}
-    \ (?:changed|moved|relocated|switched|swapped|replaced|sold|quit|dropped|meant|misspoke))\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-# Stems of facts, and of the verbs that change them without naming them: "I have moved".
-CHANGED_BY = dict.fromkeys(("live", "address", "home"), ("move", "reloc")) | dict.fromkeys(
-    ("work", "job"), ("quit", "job")
-)
 # Stems with which a message frames what it asks: "Do you remember what I said about ...".
 FRAMING = frozenset(
     "rememb remind recal tell told mention say said earlier know kind repeat go".split()  # noqa: SIM905
@@ -97,23 +62,6 @@ def stems(text: str) -> list[str]:
 def all_words(text: str) -> list[str]:
     """Every word, stop words too, in lower case."""
     return _WORD.findall(text.casefold())
-
-
-def asking_share(text: str) -> float:
-    """The share of `text`, from 0 to 1, that stands in questions."""
-    sentences = _SENTENCE.findall(text)
-    return sum(len(each) for each in sentences if _QUESTION.search(each)) / max(len(text), 1)
-
-
-def about_whom(text: str) -> int:
-    """1 if the speaker speaks of themselves, -1 if only of someone they know, or else 0."""
-    rest, others = _SOMEONE_ELSE.subn("", text)
-    return 1 if _FIRST_PERSON.search(rest) else -min(others, 1)
-
-
-def signals_change(text: str) -> int:
-    """2 if `text` corrects or updates something outright, 1 if it has a word that may, or 0."""
-    return 1 + bool(_OUTRIGHT_CHANGE.search(text)) if _CHANGE.search(text) else 0
 
 
 @lru_cache(maxsize=50_000)

@@ -1,101 +1,93 @@
 """`dialogx eval recall`: how many of a question's evidence turns are among the k recalled."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dialogx.agent.agent import Agent
+from dialogx.agent.encoder import spoken
+from dialogx.agent.lexical import bm25
+from dialogx.agent.memory import Memory
 from dialogx.core.errors import DialogxError
 from dialogx.core.progress import progress
-from dialogx.core.turns import Chat, check_text
-from dialogx.corpora.formats import locomo_turns
-from dialogx.corpora.reader import blamed_on, checked_chat, read_records
+from dialogx.core.selection import best
+from dialogx.core.settings import PAPER_WEIGHTS
+from dialogx.core.turns import Chat, numbered
+from dialogx.corpora.questions import Question, read_questions
+from dialogx.evaluation.minilm import MiniLM
 
 DEPTHS = (2, 5, 10)
-_UNANSWERABLE = 5  # LoCoMo's category of questions that have no answer in the chat
-
-
-@dataclass(frozen=True)
-class Question:
-    text: str
-    evidence: set[int]  # positions
 
 
 def evaluate_recall(
-    path: Path, model: str | os.PathLike[str] | None = None, device: str | None = None
+    source: str | Path,
+    model: str | os.PathLike[str] | None = None,
+    device: str | None = None,
+    minilm: bool = True,
+    note: Callable[[str], None] = print,
 ) -> dict[str, Any]:
-    """Mean recall in percent, overall and for each chat. The chats are stored in memory only."""
-    cases = list(read_questions(path))
-    by_chat = {}
+    """Each scorer's mean recall in percent, overall and for each chat. Nothing is stored."""
+    cases = [(chat, questions) for chat, questions in read_questions(source) if questions]
+    if not cases:
+        raise DialogxError(
+            "This data has no questions. Give LoCoMo, add to each chat "
+            '"questions": [{"question": "...", "evidence": [positions]}], '
+            "or run `dialogx eval context`, which needs none."
+        )
+    by_chat: dict[str, list[dict[str, list[float]]]] = {}
     with Agent(":memory:", model, device) as agent:
-        agent.import_chats([chat for chat, _ in cases], show_progress=True)
+        try:
+            peer = MiniLM(agent.device) if minilm else None
+        except DialogxError as error:
+            peer = None
+            note(f"The MiniLM row is left out. {error}")
         with progress("Asking", sum(len(each) for _, each in cases), "question") as bar:
             for chat, questions in cases:
-                last = range(len(chat.messages), 0, -1)
-                rows = []
-                for question in questions:
-                    hits = agent.recall(chat.id, question.text, k=max(DEPTHS))
-                    rankings = [hit.position for hit in hits], last
-                    rows.append([_recalls(ranking, question.evidence) for ranking in rankings])
+                for row in _recalls(agent, peer, chat, questions):
+                    by_chat.setdefault(chat.id, []).append(row)
                     bar.update()
-                by_chat[chat.id] = np.array(rows)
     chats = {name: _summary(rows) for name, rows in by_chat.items()}
-    return _summary(np.concatenate(list(by_chat.values()))) | {"chats": chats}
+    return _summary([row for rows in by_chat.values() for row in rows]) | {"chats": chats}
 
 
-def read_questions(path: Path) -> Iterator[tuple[Chat, list[Question]]]:
-    """From LoCoMo, or from JSON Lines chats with "questions": [{"question", "evidence"}]."""
-    found = False
-    for place, record in read_records(path):
-        chat = checked_chat(place, record, path.stem)
-        with blamed_on(place):
-            fields = record if isinstance(record, dict) else {}
-            questions = _locomo(fields) if "qa" in fields else _native(fields, len(chat.messages))
-        if questions:
-            found = True
-            yield chat, questions
-    if not found:
-        raise DialogxError(
-            f"{path} has no questions. Give LoCoMo, or add to each chat "
-            '"questions": [{"question": "...", "evidence": [positions]}].'
-        )
+def with_ablations(weights: Mapping[str, float]) -> dict[str, Mapping[str, float]]:
+    used = [part for part, weight in weights.items() if weight]
+    without = {f"without {part}": {**weights, part: 0} for part in used if len(used) > 1}
+    return {"paper": PAPER_WEIGHTS, "dialogx": weights, **without}
 
 
-def _native(record: Any, turns: int) -> list[Question]:
-    raw = record.get("questions", [])
-    questions = [Question(check_text(q["question"], "question"), set(q["evidence"])) for q in raw]
+def _recalls(
+    agent: Agent, peer: MiniLM | None, chat: Chat, questions: list[Question]
+) -> Iterator[dict[str, list[float]]]:
+    turns, memory = numbered(chat.messages), Memory(agent.relevance)
+    memory.extend(turns, agent.encoder.turns(turns))
+    vectors = peer.directions([spoken(turn.text, turn.name) for turn in turns]) if peer else None
+    variants = with_ablations(agent.settings.weights)
     for question in questions:
-        if not question.evidence or not question.evidence <= set(range(1, turns + 1)):
-            raise DialogxError(
-                f"The evidence for {question.text!r} must list positions from 1 to {turns}."
-            )
-    return questions
+        query = agent.encoder.query(question.text)
+        totals = {
+            "last-k": np.arange(len(turns)),
+            "BM25": np.maximum.reduceat(bm25(memory, query.stems).total, memory.starts.values),
+        }
+        if peer and vectors is not None:
+            totals["MiniLM"] = np.einsum("td,d->t", vectors, peer.directions([question.text])[0])
+        scored = agent.scorer.variants(memory, query, query.vector, variants.values())
+        totals |= {name: scores.totals for name, scores in zip(variants, scored, strict=True)}
+        found = {name: (best(each, max(DEPTHS)) + 1).tolist() for name, each in totals.items()}
+        wanted = question.evidence
+        yield {
+            name: [100 * len(wanted.intersection(ranking[:k])) / len(wanted) for k in DEPTHS]
+            for name, ranking in found.items()
+        }
 
 
-def _locomo(record: Any) -> list[Question]:
-    positions = {turn["dia_id"]: at for at, (turn, _) in enumerate(locomo_turns(record), 1)}
-    questions = []
-    for each in record["qa"]:
-        named = re.findall(r"D\d+:\d+", " ".join(each["evidence"]))
-        evidence = {positions[name] for name in named if name in positions}
-        if evidence and each["category"] != _UNANSWERABLE:
-            questions.append(Question(each["question"], evidence))
-    return questions
-
-
-def _recalls(ranking: Sequence[int], evidence: set[int]) -> list[float]:
-    return [100 * len(evidence.intersection(ranking[:k])) / len(evidence) for k in DEPTHS]
-
-
-def _summary(rows: np.ndarray) -> dict[str, Any]:
-    """`rows` is [questions, scorers, depths]."""
+def _summary(rows: list[dict[str, list[float]]]) -> dict[str, Any]:
+    means = {name: np.mean([row[name] for row in rows], 0).round(2).tolist() for name in rows[0]}
     recall = {
-        scorer: {f"@{k}": round(value, 2) for k, value in zip(DEPTHS, means, strict=True)}
-        for scorer, means in zip(("dialogx", "last-k"), rows.mean(0).tolist(), strict=True)
+        name: {f"@{k}": value for k, value in zip(DEPTHS, values, strict=True)}
+        for name, values in means.items()
     }
     return {"questions": len(rows), "recall": recall}

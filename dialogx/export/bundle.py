@@ -33,9 +33,10 @@ from dialogx.export.publish import check_destination, staged
 from dialogx.export.relevance import export_prefix, export_relevance
 from dialogx.export.samples import CALIBRATION, CHECK, sample_chats, sample_prompts
 from dialogx.export.tokenizer import save_decoder_tokenizer
+from dialogx.models.adapter import adapt
 from dialogx.models.decoder import PrefixedDecoder, load_tuned, read_tuning
 from dialogx.models.pretrained import load_decoder, load_encoder, read_config
-from dialogx.models.relevance import encoder_identity, load_relevance, trained_encoder
+from dialogx.models.relevance import load_relevance, trained_encoder, weights_identity
 
 PRECISIONS = ("int8", "fp32")
 
@@ -70,7 +71,7 @@ def export_bundle(
     read_config(encoder, "encoder", ["bert"])
     read_config(decoder, "decoder", FAMILIES)
     bert, bert_tokenizer = load_encoder(encoder)
-    gru, encoder_spec = load_relevance(checkpoint, encoder, encoder_identity(bert))
+    gru, encoder_spec = load_relevance(checkpoint, encoder, weights_identity(bert))
 
     with staged(out) as folder, progress("Exporting", 6, "step") as bar:
         export_relevance(gru, folder)
@@ -78,8 +79,10 @@ def export_bundle(
         precision = precision or ("int8" if device == "cpu" else "fp32")
         int8 = precision == "int8"
         language_model, tokenizer = load_decoder(decoder)
-        parts = describe(language_model)
-        layout, defaults = layout_and_defaults(parts.family, tokenizer, decoder, as_published)
+        adapted, parts = adapt(language_model), describe(language_model)
+        layout, defaults = layout_and_defaults(
+            parts.family, tokenizer, decoder, as_published, adapted
+        )
         model = PrefixedDecoder(language_model, gru.spec.size if tuning and tuning.z else None)
         if checkpoint and tuning:
             load_tuned(model, checkpoint)

@@ -5,18 +5,8 @@ from typing import Any
 
 from dialogx.core.errors import DialogxError, first_line
 from dialogx.core.prompt import Layout
-from dialogx.core.settings import Settings
+from dialogx.core.settings import PARTS, Settings
 
-WEIGHTS = {
-    "prediction": 0.1,
-    "meaning": 0.8,
-    "words": 2.0,
-    "neighbours": 1.0,
-    "recency": 0.3,
-    "speaker": 2.0,
-    "question": 1.0,
-    "correction": 1.0,
-}
 _PERSONA = "You are a friendly assistant. Reply to the user in one or two short sentences."
 _QUOTES = {
     "block": ["Here is what I told you earlier:\n", "\nUsing this, answer me: "],
@@ -26,16 +16,16 @@ _QUOTES = {
 
 
 def layout_and_defaults(
-    family: str, tokenizer: Any, source: str, as_published: bool = False
+    family: str, tokenizer: Any, source: str, as_published: bool = False, adapted: bool = False
 ) -> tuple[Layout, Settings]:
     layout, defaults = _of_family(family, tokenizer, source)
     if as_published:  # section 4.2 and appendix A.1
         return replace(layout, quotes=None, turn_tokens=64), Settings(paper_search=True)
-    return layout, defaults
+    return replace(layout, adapted=adapted), defaults
 
 
 def _of_family(family: str, tokenizer: Any, source: str) -> tuple[Layout, Settings]:
-    paper = Settings(weights=WEIGHTS, no_repeat=4)
+    paper = Settings(weights=dict.fromkeys(PARTS, 1.0), no_repeat=4)
     if family == "gpt2":  # DialoGPT: each turn is followed by the end-of-text token
         roles = {role: ["", tokenizer.eos_token] for role in ("system", "user", "assistant")}
         return Layout(start="", roles=roles, reply=""), paper

@@ -11,7 +11,7 @@ from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE
 
 _GRAPHS = ("onnx", "onnx.data", "prefix.onnx", "prefix.onnx.data")
-_SUFFIXES = (*_GRAPHS, "tokenizer.json", "centre.npy", "blank.npy", "ranker.json")
+_SUFFIXES = (*_GRAPHS, "tokenizer.json", "centre.npy", "blank.npy")
 _BUNDLE_FILES = {MANIFEST} | {f"{p}.{s}" for p in (ENCODER, RELEVANCE, DECODER) for s in _SUFFIXES}
 
 

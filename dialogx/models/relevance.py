@@ -48,11 +48,11 @@ class RelevanceEncoder(nn.Module):
         return predictions * self.scale + self.centre, energies.masked_fill(future, -torch.inf)
 
 
-def encoder_identity(bert: nn.Module) -> str:
-    """Names a BERT by its weights, so a copy in a folder is the same and a fine-tune is not."""
+def weights_identity(model: nn.Module) -> str:
+    """Names a model by its weights, so a copy in a folder is the same and a fine-tune is not."""
     digest = xxhash.xxh3_64()
-    for _, parameter in sorted(bert.named_parameters(), key=lambda item: item[0]):
-        digest.update(parameter.detach().numpy().tobytes())
+    for _, parameter in sorted(model.named_parameters(), key=lambda item: item[0]):
+        digest.update(parameter.detach().contiguous().numpy())
     return digest.hexdigest()
 
 

@@ -20,7 +20,7 @@ from dialogx.corpora import read_chats
 from dialogx.export.encoder import export_encoder
 from dialogx.export.relevance import export_relevance
 from dialogx.models.pretrained import encoder_spec, load_encoder, located
-from dialogx.models.relevance import encoder_identity, load_relevance, trained_encoder
+from dialogx.models.relevance import load_relevance, trained_encoder, weights_identity
 from dialogx.training.checkpoint import digest
 
 _PAGE = 2048  # turns encoded between commits
@@ -62,7 +62,7 @@ class Vectors:
 
     def __init__(self, source: str, spec: EncoderSpec, out: Path) -> None:
         bert, self.tokenizer = load_encoder(source)
-        self.source, self.identity = located(source), encoder_identity(bert)
+        self.source, self.identity = located(source), weights_identity(bert)
         self._path, self._model = out / "vectors.db", digest(self.identity, spec, CACHE_VERSION)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             export_encoder(bert, self.tokenizer, spec, Path(scratch), int8=True)

@@ -19,7 +19,7 @@ class Recipe:
 
 
 RECIPES = {
-    "default": Recipe(DEFAULT_ENCODER, 6, 5e-4, 1.0, DEFAULT_DECODER, 2, 2e-5, False),
+    "default": Recipe(DEFAULT_ENCODER, 6, 5e-4, 2.0, DEFAULT_DECODER, 2, 2e-5, False),
     "paper": Recipe("bert-base-uncased", 30, 5e-4, 0.0, "microsoft/DialoGPT-large", 10, 1e-5, True),
 }
 

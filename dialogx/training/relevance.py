@@ -52,7 +52,7 @@ class RelevanceLosses(nn.Module):
         losses = {
             "bow": self.bag_of_words(context[real], words[real]),
             "l1": nn.functional.l1_loss(predictions[real].float(), following[real]),
-            "pointer": self._pointer(energies.float(), drawn[:, :-1, :-1])[real].mean(),
+            "pointer": self._pointer(energies.float(), drawn[:, :-1, :-1] * real[..., None]),
         }
         return losses, real.sum()
 
@@ -62,7 +62,7 @@ class RelevanceLosses(nn.Module):
         distance = turns[:, None] - turns
         logits = energies.nan_to_num(neginf=0) - self.nearness * distance.clamp(min=1).log()
         log_p = logits.masked_fill(distance < RECENT, -1e4).log_softmax(-1)
-        return -(drawn * log_p).sum(-1) / drawn.sum(-1).clamp(min=1)
+        return -(drawn * log_p).sum() / drawn.sum().clamp(min=1)
 
 
 class RelevanceTask:
@@ -148,6 +148,6 @@ def _example(
     drawn = np.zeros((len(chat), len(chat)), np.float32)
     for at, found in needs(chat, common):
         for need in found:
-            drawn[at, need.holders] += 1
+            drawn[at, need.holders] += 1 / len(need.holders)
     vectors = np.array([each.vector for each in encoded], np.float16)
     return Example(*map(torch.from_numpy, (vectors, tokens, drawn)))

@@ -34,3 +34,14 @@ def test_a_favoured_word_is_finished_and_gains_only_once():
     assert rules.bonuses(()) == {5: 2, 7: 2, 9: -2}
     assert rules.bonuses((1, 5)) == {6: 2, 9: -2}
     assert rules.bonuses((1, 5, 6)) == {7: 2, 9: -2}
+
+
+def test_an_adapted_decoder_gets_both_turns_and_a_push_as_large_as_the_lead():
+    turns = context("Where do I live?", ("I live in Porto", 11), ("Actually it is Tallinn", 12.5))
+    lean = grounds(turns, 7, adapted=True)
+    assert (lean.quoted, lean.most, lean.shunned) == ({1, 2}, 1.5, ["haven't"])
+    assert Rules(Settings(grounding=4), [0], favoured=[(5,)], most=lean.most).bonuses(()) == {
+        5: 1.5
+    }
+    weak = grounds(context("Where do I live?", ("I like Porto", 6)), 7, adapted=True)
+    assert (weak.quoted, weak.most, weak.shunned) == ({1}, 0, [])

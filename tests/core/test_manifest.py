@@ -39,6 +39,7 @@ def test_a_bundle_of_format_1_still_recalls_and_replies(tmp_path):
             (tmp_path / Path(member.name).name).write_bytes(archive.extractfile(member).read())
     assert json.loads((tmp_path / "manifest.json").read_text())["format"] == 1
     with Agent("old.db", tmp_path, max_tokens=5) as agent:
+        assert set(agent.settings.weights.values()) == {1}
         assert agent.reply("bo", "Hello").text  # with no earlier turn to attend over
         for text in "Nice weather.", "My cat is called Miso.", "It rains.", "One.", "Two.":
             agent.add("ana", text)

@@ -2,15 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dialogx.core.words import (
-    PASSAGE_CHARS,
-    about_whom,
-    asking_share,
-    passages,
-    signals_change,
-    stems,
-    words,
-)
+from dialogx.core.words import PASSAGE_CHARS, passages, stems, words
 
 
 @given(st.lists(st.sampled_from(["word ", "End. ", "x" * 90, "\n", "猫。", " "]), max_size=300))
@@ -35,26 +27,3 @@ def test_passages_end_with_sentences():
 )
 def test_stems(text, expected):
     assert stems(text) == [word.stem for word in words(text)] == expected
-
-
-def test_asking_share():
-    assert asking_share("What is my cat called?") == asking_share("what is my cat called") == 1
-    assert asking_share("When I was six I had a cat.") == 0
-    assert asking_share("I have a cat. Have you any?") == pytest.approx(0.5, abs=0.05)
-
-
-@pytest.mark.parametrize(
-    ("text", "asks", "about", "change"),
-    [
-        ("Tell me my cat's name.", True, 1, 0),
-        ("Can you tell me a joke?", True, 0, 0),
-        ("My sister has a new job.", False, -1, 1),
-        ("Big news: I have moved to Tallinn.", False, 1, 2),
-    ],
-)
-def test_what_kind_of_sentence(text, asks, about, change):
-    assert (asking_share(text) == 1, about_whom(text), signals_change(text)) == (
-        asks,
-        about,
-        change,
-    )

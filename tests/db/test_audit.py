@@ -109,3 +109,12 @@ def test_verify_catches_an_edit(logged, edit, kind, detail):
     assert (verdict.passed, verdict.findings[0].kind) == (False, kind)
     assert detail in verdict.findings[0].detail
     assert kind != "edited" or "differs" in {each.kind for each in verdict.findings}
+
+
+def test_verify_checks_only_the_text_of_replies_that_another_release_scored(logged):
+    sql(logged, "UPDATE dialogx_replies SET arithmetic = '1a2b3c4d'")  # as 0.1.0 wrote it
+    verdict = verify(logged, "ana")
+    assert (verdict.passed, verdict.verified) == (True, 0)
+    assert {each.kind for each in verdict.findings} == {"other release"}
+    sql(logged, "UPDATE dialogx_turns SET text = 'a_c' WHERE position = 1")
+    assert not verify(logged, "ana").passed

@@ -3,12 +3,15 @@ import json
 import pytest
 
 from dialogx import DialogxError
-from dialogx.evaluation.recall import read_questions
+from dialogx.corpora.questions import read_questions
+from dialogx.evaluation import minilm
+from dialogx.evaluation.recall import evaluate_recall
 
 TEXTS = ["My cat is called Miso.", *(f"Weather report {n}." for n in range(30)), "I play oboe."]
 
 
-def test_recall_is_the_share_of_evidence_found(cli, tmp_path):
+@pytest.fixture
+def data(tmp_path):
     questions = [
         {"question": "What is my cat called?", "evidence": [1]},
         {"question": "Do I play oboe and is my cat called Miso?", "evidence": [1, 32]},
@@ -17,10 +20,24 @@ def test_recall_is_the_share_of_evidence_found(cli, tmp_path):
     (tmp_path / "q.jsonl").write_text(
         json.dumps({"id": "a", "messages": messages, "questions": questions})
     )
-    result = json.loads(cli("eval", "recall", "q.jsonl", "--json"))
-    assert result["recall"]["dialogx"]["@10"] == 100
-    assert result["recall"]["last-k"] == {"@2": 25, "@5": 25, "@10": 25}
+    return tmp_path / "q.jsonl"
+
+
+def test_recall_is_the_share_of_evidence_found(cli, data, tmp_path):
+    recall = json.loads(cli("eval", "recall", data, "--json"))["recall"]
+    assert recall["dialogx"]["@10"] == recall["BM25"]["@2"] == recall["MiniLM"]["@2"] == 100
+    assert recall["last-k"] == {"@2": 25, "@5": 25, "@10": 25}
+    assert recall.keys() > {"paper", "without words", "without prediction"}
     assert [path.name for path in tmp_path.iterdir()] == ["q.jsonl"]
+
+
+def test_a_peer_that_cannot_be_had_is_left_out(tiny, data, monkeypatch):
+    monkeypatch.setattr(minilm, "_SOURCE", "not a name")
+    notes = []
+    recall = evaluate_recall(data, tiny / "llama", note=notes.append)["recall"]
+    assert "dialogx" in recall
+    assert "MiniLM" not in recall
+    assert "left out" in notes[0]
 
 
 def test_locomo_evidence(tmp_path):
@@ -36,7 +53,7 @@ def test_locomo_evidence(tmp_path):
     assert [(each.text, each.evidence) for each in questions] == [("two in one", {1, 3})]
 
 
-def test_chats_without_questions(tmp_path):
+def test_chats_without_questions(tiny, tmp_path):
     (tmp_path / "d.txt").write_text("a qa __eou__ b __eou__")
     with pytest.raises(DialogxError, match="has no questions"):
-        list(read_questions(tmp_path / "d.txt"))
+        evaluate_recall(tmp_path / "d.txt", tiny / "llama")

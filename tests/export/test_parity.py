@@ -17,7 +17,7 @@ from dialogx.core.turns import Hit, Message
 from dialogx.export.decoder import decoder_spec, export_decoder
 from dialogx.export.families import describe
 from dialogx.models.pretrained import load_decoder, load_encoder
-from dialogx.models.relevance import encoder_identity, load_relevance
+from dialogx.models.relevance import load_relevance, weights_identity
 from tests.tiny import make_decoder
 
 
@@ -70,7 +70,7 @@ def test_z_enters_at_position_0(pair):
 @pytest.mark.parametrize("batch", [1, 7])
 def test_the_gru_graph(tiny, turns, batch):
     bert, _ = load_encoder(str(tiny / "sources/bert"))
-    model, _ = load_relevance(tiny / "sources/bert-gru", "bert", encoder_identity(bert))
+    model, _ = load_relevance(tiny / "sources/bert-gru", "bert", weights_identity(bert))
     vectors = model.centre + model.scale * torch.randn(batch, turns, 64)
     standard = model.standard(vectors)
     predictions, energies = model(vectors)
