@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -16,7 +17,7 @@ from dialogx import Agent
 from dialogx.agent.answer import choose_context
 from dialogx.agent.memory import Memory
 from dialogx.agent.prompter import Prompter
-from dialogx.core.cues import about_whom, asking_share
+from dialogx.core.cues import about_whom
 from dialogx.core.manifest import DEFAULT_DECODER, bundle_folder
 from dialogx.core.turns import Message, Turn, numbered
 from dialogx.models.adapter import WEIGHTS
@@ -31,15 +32,39 @@ from probes import weave
 _RANK, _GAIN = 8, 2.0
 _FIRST_LAYER = 14  # of 32; those below need no backward pass
 _BATCH_TOKENS = 640
-# The share of each kind of probe that is used. Most facts are easy, and teach little.
-_KEPT = {"fact": 0.15, "contested": 0.42, "advice": 0.15, "general": 0.28, "check": 0.22}
-_UNTOLD = 0.2  # questions a chat, about a fact that is not in it
 _DO_NOT_KNOW = "You haven't told me that yet."
 
 
 class Example(NamedTuple):
     tokens: list[int]
     reply: int  # its length
+
+
+class Pass(NamedTuple):
+    kept: dict[str, float]  # the share of each kind of probe that is used
+    untold: float  # questions a chat, about a fact that is not in it
+    talk: float  # small talk a chat
+    recent: float  # the share of prompts with the latest turns, which cost time
+    learning_rate: float
+
+
+# The first teaches reading, and the second what to do when the quoted turns are beside the point.
+PASSES = (
+    Pass(
+        {"fact": 0.15, "contested": 0.42, "advice": 0.15, "general": 0.28, "check": 0.22},
+        0.2,
+        0.33,
+        0.25,
+        6e-4,
+    ),
+    Pass(
+        {"fact": 0.04, "contested": 0.025, "advice": 0.015, "general": 0.13, "check": 0.02},
+        0.02,
+        0.7,
+        0.6,
+        4e-4,
+    ),
+)
 
 
 class LowRank(nn.Module):
@@ -77,10 +102,15 @@ class Losses(nn.Module):
 class AdapterTask:
     name = "adapter"
 
-    def __init__(self, examples: dict[str, list[Example]]) -> None:
+    def __init__(self, examples: dict[str, list[Example]], start: Path | None) -> None:
         decoder, _ = load_decoder(DEFAULT_DECODER)
         self._base, self.identity = weights_identity(decoder), digest(examples)
         self.model: Any = Losses(decoder)
+        if start:
+            tensors = load_file(start / WEIGHTS)
+            for name, layer in self.model.adapted.items():
+                layer.down.data = tensors[f"{name}.down"].float()
+                layer.up.data = tensors[f"{name}.up"].float() / _GAIN
         self.loss_weights = {"lm": 1.0}
         self.batches = {
             split: in_batches(each, lambda example: len(example.tokens), _BATCH_TOKENS)
@@ -100,23 +130,24 @@ class AdapterTask:
         save_weights(out / WEIGHTS, tensors, about)
 
 
-def examples(scorer: Any, prompter: Prompter, defaults: Any, split: str) -> Iterator[Example]:
-    """Prompts as a reply would get them. Most leave out the latest turns, which cost time."""
-    rng, facts, filler = random.Random(0), weave.read("facts", split), weave.read("filler")
-    for chat, probes in weave.chats(split):
+def examples(
+    scorer: Any, prompter: Prompter, defaults: Any, split: str, number: int
+) -> Iterator[Example]:
+    """Prompts as a reply would get them, for one of PASSES."""
+    rng, facts, filler = random.Random(number), weave.read("facts", split), weave.read("filler")
+    mix = PASSES[number]
+    for chat, probes in weave.chats(split, number):
         memory, texts = Memory(scorer.relevance), {message.text for message in chat}
         memory.extend(numbered(chat), scorer.encoder.turns(chat))
-        asked = [(p.message, p.reply, p.evidence + 1) for p in probes if _keep(p, rng)]
+        asked = [(p.message, p.reply, p.evidence + 1) for p in probes if _keep(p, mix, rng)]
         untold, talk = rng.choice(facts), rng.choice(filler)
         question = untold[rng.choice(["question", "paraphrase"])]
-        if rng.random() < _UNTOLD and untold["fact"] not in texts and about_whom(question):
+        if rng.random() < mix.untold and untold["fact"] not in texts and about_whom(question):
             asked.append((question, _DO_NOT_KNOW, None))
-        if talk["user"] not in texts and rng.random() < (
-            0.5 if asking_share(talk["user"]) else 0.2
-        ):
+        if talk["user"] not in texts and rng.random() < mix.talk:
             asked.append((talk["user"], talk["assistant"], None))
         for text, reply, needed in asked:
-            settings = replace(defaults, last_m=defaults.last_m if rng.random() < 0.25 else 1)
+            settings = replace(defaults, last_m=defaults.last_m if rng.random() < mix.recent else 1)
             message = Turn(**vars(Message(role="user", text=text)), position=len(chat) + 1)
             query = scorer.encoder.query(text)
             scores = scorer.score(memory, query, query.vector, settings.weights)
@@ -126,10 +157,19 @@ def examples(scorer: Any, prompter: Prompter, defaults: Any, split: str) -> Iter
                 yield Example(prompt.tokens + tokens, len(tokens))
 
 
-def _keep(probe: weave.Probe, rng: random.Random) -> bool:
-    return rng.random() < _KEPT.get(
-        probe.kind if probe.outdated is None else "contested", 0
-    ) and bool(probe.reply)
+def _keep(probe: weave.Probe, mix: Pass, rng: random.Random) -> bool:
+    share = mix.kept.get(probe.kind if probe.outdated is None else "contested", 0)
+    return rng.random() < share and bool(probe.reply)
+
+
+def run_pass(scorer: Any, prompter: Prompter, settings: Any, number: int, out: Path) -> None:
+    made = {
+        split: list(islice(examples(scorer, prompter, settings, split, number), most))
+        for split, most in (("train", None), ("valid", 40))
+    }
+    start = out / str(number - 1) if number else None
+    schedule = Schedule(1, PASSES[number].learning_rate, validate_every=100)
+    train(lambda: AdapterTask(made, start), schedule, out / str(number), print)
 
 
 def main() -> None:
@@ -140,11 +180,8 @@ def main() -> None:
     with Agent(":memory:", args.model) as agent:
         about, settings = agent.manifest, agent.settings
         prompter = Prompter(bundle_folder(args.model), about.layout, about.decoder.window)
-        made = {
-            split: list(islice(examples(agent.scorer, prompter, settings, split), most))
-            for split, most in (("train", None), ("valid", 40))
-        }
-    train(lambda: AdapterTask(made), Schedule(1, 6e-4, validate_every=100), args.out, print)
+        for number in range(len(PASSES)):
+            run_pass(agent.scorer, prompter, settings, number, args.out)
 
 
 if __name__ == "__main__":

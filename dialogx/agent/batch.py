@@ -130,7 +130,8 @@ class _Shared:
         used = [each.used for each in self.seats]
         sees = np.arange(max(used) + 1) <= np.array(used)[:, None, None]
         tokens = [[asked.get(each, (0, 0))[0]] for each in self.seats]
-        scores, ids = self._cache.run(tokens, sees, used, 1, max(k for _, k in asked.values()))
+        widest, adapted = max(k for _, k in asked.values()), [e.tree.adapted for e in self.seats]
+        scores, ids = self._cache.run(tokens, sees, used, 1, widest, adapted=adapted)
         answers = {}
         for each, (_, k) in asked.items():
             row = self.seats.index(each)

@@ -14,7 +14,6 @@ import numpy as np
 from dialogx.agent.features import Features
 from dialogx.agent.lexical import bm25
 from dialogx.agent.memory import Memory
-from dialogx.core.cues import Style
 from dialogx.core.selection import best
 from dialogx.core.words import Word, words
 
@@ -39,9 +38,9 @@ def rivals(
 
     "I sold the Fiat" shares no word with "What car do I drive?", but does with "I drive a Fiat".
     """
-    speakers, asking = memory.speaker.values, Style(*memory.styles.values.T).asking
+    speakers, asking = memory.speaker.values, memory.style.asking
     later = np.flatnonzero((speakers == speakers[anchor]) & (asking < 0.7))
-    later = later[later > anchor]
+    later = later[memory.owners.values[later] > memory.owners.values[anchor]]
     if features.third_person:  # friends go back to a subject often, and seldom to correct it
         later = later[memory.changing.values[later] > 0]
     text, changing, found = memory.texts[anchor], memory.changing.values, features.of_passages

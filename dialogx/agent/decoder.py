@@ -23,28 +23,34 @@ class Decoder:
         self.spec, self.device = spec, device
         self.session = open_session(folder / f"{DECODER}.onnx", device)
         self._prefix = open_session(folder / f"{PREFIX}.onnx", device) if spec.z else None
-        self._shared: tuple[list[int], list[np.ndarray]] = ([], [])
+        self.has_adapter = any(each.name == "adapted" for each in self.session.get_inputs())
+        self._shared: dict[bool, tuple[list[int], list[np.ndarray]]] = {}  # by `adapted`
 
     def z(self, summary: np.ndarray) -> np.ndarray | None:
         """Equation 6, if this decoder was trained with it."""
         return self._prefix and self._prefix.run(None, {"summary": summary[None]})[0][0]
 
     def start(
-        self, prompt: Sequence[int], room: int, shared: int = 0, z: np.ndarray | None = None
+        self,
+        prompt: Sequence[int],
+        room: int,
+        shared: int = 0,
+        z: np.ndarray | None = None,
+        adapted: bool = False,
     ) -> "Tree":
         """Run all but the prompt's last token, leaving `room` cache rows after it.
 
         The keys and values of the first `shared` tokens are kept for the next prompt that starts
         with them. `z` is the paper's context embedding (equation 6), placed at position 0.
         """
-        tree = Tree(self, capacity=len(prompt) + 1 + room, z=z)
+        tree = Tree(self, capacity=len(prompt) + 1 + room, z=z, adapted=adapted)
         head = list(prompt[: min(shared, len(prompt) - 1)]) if z is None else []
-        known, cached = self._shared
+        known, cached = self._shared.get(adapted, ([], []))
         if head and head == known:
             tree.restore(cached)
         elif head:
             tree.feed(head)
-            self._shared = (head, [each.copy() for each in tree.cached()])
+            self._shared[adapted] = (head, [each.copy() for each in tree.cached()])
         tree.pending = list(prompt[len(head) :])
         return tree
 
@@ -73,6 +79,7 @@ class Cache:
         k: int,
         full: bool = False,
         z: np.ndarray | None = None,
+        adapted: Sequence[bool] = (False,),
     ) -> list[np.ndarray]:
         """Append rows after each sequence's `used` ones. `sees` is [batch, rows, cached rows]."""
         spec, binding = self._decoder.spec, self._binding
@@ -92,6 +99,8 @@ class Cache:
             "keep": np.arange(rows - keep, rows, dtype=np.int64),
             "k": np.array([min(k, spec.vocabulary)], np.int64),
         }
+        if self._decoder.has_adapter:
+            inputs["adapted"] = np.array(adapted, np.float32).reshape(batch, 1, 1)
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
         wanted = ["top_scores", "top_ids", "scores"][: 2 + full]
@@ -107,8 +116,10 @@ class Cache:
 class Tree:
     """One prompt and the hypotheses that grow from it."""
 
-    def __init__(self, decoder: Decoder, capacity: int, z: np.ndarray | None = None) -> None:
-        self._decoder = decoder
+    def __init__(
+        self, decoder: Decoder, capacity: int, z: np.ndarray | None = None, adapted: bool = False
+    ) -> None:
+        self._decoder, self.adapted = decoder, adapted
         self._z = None if z is None else z.astype(np.float32).reshape(1, 1, -1)
         self.used = 0  # cache rows
         self._sees = np.ones((1, 0), bool)  # [hypotheses, used]
@@ -172,6 +183,8 @@ class Tree:
         total = sees.shape[1]
         if total > self._cache.capacity:
             self.restore(self.cached(), total + _GROWTH)
-        outputs = self._cache.run([tokens], sees[None], [self.used], keep, k, full, self._z)
+        outputs = self._cache.run(
+            [tokens], sees[None], [self.used], keep, k, full, self._z, [self.adapted]
+        )
         self.used, self._z = total, None
         return [each[0] for each in outputs]

@@ -32,7 +32,7 @@ class Features(NamedTuple):
 def measure(memory: Memory, query: Query, reading: Reading) -> Features:
     said, asked = set(all_words(query.text)), cues.style(query.text)
     named = np.array([bool(name and said & set(all_words(name))) for _, name in memory.speakers])
-    overlap, is_ = bm25(memory, query.stems), cues.Style(*memory.styles.values.T)
+    overlap, is_ = bm25(memory, query.stems), memory.style
     found = _vectors(memory, query, reading) | _speaker(memory, query, named, asked.myself)
     found |= _substance(memory, cues.asks_when(query.text))
     meant = found["speaker.meant"]
@@ -119,7 +119,7 @@ def _attention(energies: np.ndarray) -> np.ndarray:
 
 def _substance(memory: Memory, asks_when: bool) -> Named:
     """Whether a passage says anything: "Wow, great!" fits many questions and answers none."""
-    lengths, is_ = memory.lengths.values, cues.Style(*memory.styles.values.T)
+    lengths, is_ = memory.lengths.values, memory.style
     relative = np.log((lengths + 1) / (lengths.mean() + 1))
     stem, passage = memory.mentions.values.T
     surprise = np.log(len(lengths) / np.bincount(stem))[stem]
@@ -136,7 +136,7 @@ def _substance(memory: Memory, asks_when: bool) -> Named:
 def _speaker(memory: Memory, query: Query, named: np.ndarray, about_me: bool) -> Named:
     role = "assistant" if cues.recalls_a_reply(query.text) else "user"
     addressed = np.array([each == role for each, _ in memory.speakers])
-    speaker, is_ = memory.speaker.values, cues.Style(*memory.styles.values.T)
+    speaker, is_ = memory.speaker.values, memory.style
     meant = (named | (addressed & (about_me or not named.any())))[speaker].astype(float)
     stranger = is_.others.copy()  # it speaks of a relative or friend whom the message does not
     for stem in cues.others(query.text):
@@ -167,7 +167,7 @@ def _recency(memory: Memory, query: Query, opens: np.ndarray) -> Named:
 def _neighbours(memory: Memory, evidence: np.ndarray, overlap: Overlap, opens: np.ndarray) -> Named:
     """What a passage gains from those around it: "Miso." answers the question before it."""
     speaker, holds, sitting = memory.speaker.values, overlap.holds, opens.cumsum()
-    asked = _shifted(cues.Style(*memory.styles.values.T).asking, -1) > 0
+    asked = _shifted(memory.style.asking, -1) > 0
     answers = asked & ~opens & (_shifted(speaker, -1) != speaker)
     best_of_sitting = np.maximum.reduceat(evidence, np.flatnonzero(opens))[sitting - 1]
     around = holds.copy()

@@ -8,12 +8,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dialogx.core.cues import about_whom, asking_share, signals_change
+from dialogx.core.cues import about_whom, asking_share, asks_advice, signals_change
 from dialogx.core.turns import Hit
 from dialogx.core.words import words
 
 _RIVAL = 4.0  # a turn that scores this far below the best would only distract
-_PERSONAL = 0.7  # only the chat can answer a question about "me", so less evidence will do
+_ADVICE = 1.4  # "How do I ...?" is seldom answered by the chat, so it takes more
+_PERSONAL = 0.85  # only the chat can answer a question about "me", so less evidence will do
 # A reply that opens so either speaks as the user, or says "I'm sorry, as an AI I have no access".
 _WRONG_OPENINGS = ("I", "My")
 _DENIAL = "haven't"  # the adapter's "You haven't told me that yet", which it says too readily
@@ -36,7 +37,8 @@ def grounds(context: Sequence[Hit], least: float, adapted: bool = False) -> Grou
     """
     *earlier, message = context
     best = max(earlier, key=_score, default=None)
-    bar = least * (_PERSONAL if about_whom(message.excerpt) else 1)
+    personal = _PERSONAL if about_whom(message.excerpt) else 1
+    bar = least * (_ADVICE if asks_advice(message.excerpt) else personal)
     if best is None or best.score < bar or not asking_share(message.excerpt):
         return Grounds()
     quoted = [hit for hit in earlier if hit.score >= max(bar, best.score - _RIVAL)]

@@ -61,7 +61,7 @@ class Memory:
         self.texts: list[str] = []
         self.codes: list[np.ndarray] = []
         self.lengths = Column(np.float32)  # in content words
-        self.styles = Column(np.float32, len(Style._fields))
+        self._styles = Column(np.float32, len(Style._fields))
         self.days = Column(np.float64)  # since 1970; NaN if its turn has no time
         self.total = np.zeros(relevance.spec.size)  # of the directions
         self.firsts = Column(np.float32)  # how many of its stems no earlier passage has
@@ -107,13 +107,18 @@ class Memory:
         self.owners.extend(owners)
         self.speaker.extend(speakers)
         self.lengths.extend(lengths)
-        self.styles.extend(list(map(style, texts)))
+        self._styles.extend(list(map(style, texts)))
         days = [turn.time.timestamp() / 86_400 if turn.time else np.nan for turn in turns]
         self.days.extend(np.repeat(days, counts))
         self.firsts.extend(firsts)
         self.mentions.extend(np.reshape(mentions, (-1, 2)))
         self.changing.extend(list(map(signals_change, texts)))
         self.state_position = max(self.state_position, turns[-1].position)
+
+    @property
+    def style(self) -> Any:
+        """A Style whose fields are arrays by passage."""
+        return Style(*self._styles.values.T)
 
     def read(self, vector: np.ndarray) -> Reading:
         return self._relevance.read(self.state, vector, self.keys.values)

@@ -40,7 +40,9 @@ class Writer:
     def log_probabilities(self, prompt: Prompt, text: str) -> np.ndarray:
         """Of each token of `text`, and of its end, as the reply to `prompt`."""
         reply = self.prompter.reply_tokens(prompt, text)
-        tree = self._decoder.start(prompt.tokens, len(reply), prompt.shared, prompt.z)
+        tree = self._decoder.start(
+            prompt.tokens, len(reply), prompt.shared, prompt.z, prompt.adapted
+        )
         every = tree.feed(tree.pending + reply[:-1], keep=len(reply), full=True)[2]
         return every[np.arange(len(reply)), reply]
 
@@ -77,7 +79,7 @@ class Writer:
         never_first = {*stop, *self._blank, *refused, *openings}
         rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned, lean.most)
         room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
-        tree = self._decoder.start(prompt.tokens, room, prompt.shared, prompt.z)
+        tree = self._decoder.start(prompt.tokens, room, prompt.shared, prompt.z, prompt.adapted)
         tree.watched = list(stop) if settings.paper_search else []
         with self._batch.seat(tree, settings.beams) as steps:
             return (yield from self._pieces(search(steps, settings, rules), settings))

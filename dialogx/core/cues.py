@@ -62,6 +62,7 @@ _REQUEST = re.compile(
     r"^(?:yes|yeah|no|ok|okay|sure)\b|\b(?:please|can|could|would|need|want|like|thanks?|also)\b",
     re.IGNORECASE,
 )
+_ADVICE = re.compile(r"\b(?:(?:should|could|can|shall)|how (?:do|would)) (?:i|we)\b", re.IGNORECASE)
 _NEXT_SENTENCE = re.compile(r"[.!?]\s+\w")
 
 
@@ -125,6 +126,10 @@ def recalls_a_reply(text: str) -> bool:
 def is_request(text: str) -> bool:
     """Or an answer to one: the words with which a task moves on."""
     return bool(_REQUEST.search(text))
+
+
+def asks_advice(text: str) -> bool:
+    return bool(_ADVICE.search(text))
 
 
 def has_sentences(text: str) -> bool:

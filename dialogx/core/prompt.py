@@ -23,7 +23,7 @@ class Layout:
     # and one for each role. Without, they are ordinary turns, as in the paper.
     quotes: dict[str, list[str]] | None = None
     turn_tokens: int | None = None  # the most that any one turn takes
-    adapted: bool = False  # the decoder was trained to answer from the quotes
+    adapted: bool = False  # the decoder has an adapter for prompts with quotes
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Prompt:
     shared: int  # this many first tokens hold the persona alone, the same in every conversation
     context: list[Hit]
     z: Any = None  # the paper's Z, which goes before the tokens
+    adapted: bool = False  # it has quotes, so the decoder's adapter is on
 
 
 class _Piece(NamedTuple):
@@ -77,7 +78,8 @@ class PromptBuilder:
             tokens = self._encode(pieces)
             if len(tokens) <= budget:
                 text = "".join(piece.text for piece in pieces)
-                return Prompt(text, tokens, len(self._encode(header)), kept)
+                adapted = self._layout.adapted and any(hit.position in quote for hit in kept)
+                return Prompt(text, tokens, len(self._encode(header)), kept, adapted=adapted)
             lengths = [min(len(spans[hit.position]), cap) for hit in kept]
             cap = _level(lengths, excess=len(tokens) - budget)
             if cap < _SHORTEST_TURN and len(kept) > 1:

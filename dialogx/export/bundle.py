@@ -33,7 +33,7 @@ from dialogx.export.publish import check_destination, staged
 from dialogx.export.relevance import export_prefix, export_relevance
 from dialogx.export.samples import CALIBRATION, CHECK, sample_chats, sample_prompts
 from dialogx.export.tokenizer import save_decoder_tokenizer
-from dialogx.models.adapter import adapt
+from dialogx.models.adapter import merge, shipped_adapter
 from dialogx.models.decoder import PrefixedDecoder, load_tuned, read_tuning
 from dialogx.models.pretrained import load_decoder, load_encoder, read_config
 from dialogx.models.relevance import load_relevance, trained_encoder, weights_identity
@@ -79,10 +79,10 @@ def export_bundle(
         precision = precision or ("int8" if device == "cpu" else "fp32")
         int8 = precision == "int8"
         language_model, tokenizer = load_decoder(decoder)
-        adapted, parts = adapt(language_model), describe(language_model)
-        layout, defaults = layout_and_defaults(
-            parts.family, tokenizer, decoder, as_published, adapted
-        )
+        parts = describe(language_model)
+        layout, defaults = layout_and_defaults(parts.family, tokenizer, decoder, as_published)
+        adapter = shipped_adapter(language_model) if layout.quotes and not tuning else {}
+        layout = replace(layout, adapted=bool(adapter))
         model = PrefixedDecoder(language_model, gru.spec.size if tuning and tuning.z else None)
         if checkpoint and tuning:
             load_tuned(model, checkpoint)
@@ -97,7 +97,7 @@ def export_bundle(
         prompting = scorer, Prompter(folder, layout, parts.window), defaults.persona
         activations = Activations(model, sample_prompts(CALIBRATION, *prompting)) if int8 else None
         bar.update()
-        export_decoder(parts, folder, activations)
+        export_decoder(parts, folder, activations, adapter)
         if model.prefix:
             export_prefix(model.prefix, folder)
         bar.update()
@@ -108,7 +108,11 @@ def export_bundle(
         bar.update()
         spec = replace(decoder_spec(parts), z=bool(model.prefix))
         samples = sample_prompts(CHECK, *prompting)
-        results += checks.check_decoder(Decoder(folder, spec, device), model, samples, int8)
+        graph = Decoder(folder, spec, device)
+        results += checks.check_decoder(graph, model, samples, int8)
+        if adapter:
+            merge(adapter)
+            results += checks.check_decoder(graph, model, samples[:2], int8, adapted=True)
         bar.close()
         say("\n".join([f"Checked against PyTorch ({precision} on {device}):", *map(str, results)]))
         if not all(result.passed for result in results):

@@ -59,14 +59,19 @@ def check_relevance(
 
 @torch.inference_mode()
 def check_decoder(
-    decoder: Decoder, model: PrefixedDecoder, samples: list[Sample], int8: bool
+    decoder: Decoder,
+    model: PrefixedDecoder,
+    samples: list[Sample],
+    int8: bool,
+    adapted: bool = False,
 ) -> list[Check]:
     """Over the dialogue's tokens: the persona before them is given, never predicted."""
     losses, divergences = [], []
     for sample, summary in samples:
         tokens, shared = sample.tokens, sample.shared
         expected = model.predict(tokens[:-1], summary).numpy()
-        tree, prompt = decoder.start(tokens, 0, z=decoder.z(summary)), tokens[: -1 - _STEPS]
+        tree = decoder.start(tokens, 0, z=decoder.z(summary), adapted=adapted)
+        prompt = tokens[: -1 - _STEPS]
         runs = [tree.feed(prompt, keep=len(prompt), full=True)]
         runs += [tree.feed([token], keep=1, full=True) for token in tokens[len(prompt) : -1]]
         gap = expected - np.concatenate([scores for _, _, scores in runs])
@@ -74,7 +79,8 @@ def check_decoder(
         divergences.append((np.exp(expected) * gap).sum(1)[shared:])
     rise = 100 * np.expm1(np.concatenate(losses).mean())
     divergence = np.abs(np.concatenate(divergences)).mean()
-    return [
-        Check("decoder", "rise in perplexity, percent", float(rise), 1 if int8 else 0.01),
-        Check("decoder", "KL divergence, nats a token", float(divergence), 0.02 if int8 else 1e-4),
-    ]
+    graph = "adapter" if adapted else "decoder"
+    kl = Check(graph, "KL divergence, nats a token", float(divergence), 0.02 if int8 else 1e-4)
+    if adapted:  # on so few samples, perplexity is noise
+        return [kl]
+    return [Check(graph, "rise in perplexity, percent", float(rise), 1 if int8 else 0.01), kl]

@@ -10,6 +10,7 @@ from dialogx.core.manifest import DECODER, DecoderSpec
 from dialogx.export.calibration import Activations, balance
 from dialogx.export.families import Block, Transformer
 from dialogx.export.graph import CONTRIB, Graph, round_to_int8
+from dialogx.models.adapter import Adapter
 
 
 def decoder_spec(model: Transformer) -> DecoderSpec:
@@ -26,13 +27,20 @@ def decoder_spec(model: Transformer) -> DecoderSpec:
     )
 
 
-def export_decoder(model: Transformer, folder: Path, activations: Activations | None) -> None:
+def export_decoder(
+    model: Transformer,
+    folder: Path,
+    activations: Activations | None,
+    adapter: Adapter | None = None,
+) -> None:
     """Write the graph in fp32 or, given the activations of sample text, in 8 bits."""
-    _Builder(model, activations).build().save(folder / f"{DECODER}.onnx")
+    _Builder(model, activations, adapter or {}).build().save(folder / f"{DECODER}.onnx")
 
 
 class _Builder:
-    def __init__(self, model: Transformer, activations: Activations | None) -> None:
+    def __init__(
+        self, model: Transformer, activations: Activations | None, adapter: Adapter
+    ) -> None:
         self.model, self.spec, self.activations = model, decoder_spec(model), activations
         self.int8 = activations is not None
         g = self.g = Graph()
@@ -43,6 +51,8 @@ class _Builder:
         self.slots = g.input("slots", np.int64, "batch", model.kv_heads, "rows", 3)  # in the cache
         self.keep = g.input("keep", np.int64, "kept")  # the rows to predict from
         self.k = g.input("k", np.int64, 1)
+        self.adapter = adapter
+        self.adapted = g.input("adapted", np.float32, "batch", 1, 1) if adapter else ""  # 1 or 0
         # Query heads that share a key head are stacked as rows, so keys are never repeated.
         self.mask = g.op("Tile", mask, [1, 1, model.heads // model.kv_heads, 1])
         self.angles = []
@@ -59,7 +69,8 @@ class _Builder:
             mixed = self._attention(x, block, layer)
             if block is model.blocks[-1]:  # from here on, rows that predict nothing are not needed
                 x, mixed = (g.op("Gather", each, self.keep, axis=1) for each in (x, mixed))
-            x = g.op("Add", x, g.linear(mixed, *_weights([block.attention_out]), self.int8))
+            out = g.linear(mixed, *_weights([block.attention_out]), self.int8)
+            x = g.op("Add", x, self._adapt(mixed, out, [block.attention_out]))
             x = g.op("Add", x, self._mlp(x, block))
         scores = g.op("LogSoftmax", self._head(x), axis=-1)
         top_scores, top_ids = g.ops(2, "TopK", scores, self.k)
@@ -77,7 +88,7 @@ class _Builder:
 
     def _attention(self, x: str, block: Block, layer: int) -> str:
         g, heads, kv_heads, size = self.g, self.spec.heads, self.spec.kv_heads, self.spec.head_size
-        qkv = self._project(x, block.attention_norm, block.qkv[0], *_weights(block.qkv))
+        qkv = self._project(x, block.attention_norm, block.qkv, *_weights(block.qkv))
         qkv = g.op("Reshape", qkv, [0, -1, heads + 2 * kv_heads, size])
         qkv = g.op("Transpose", qkv, perm=[0, 2, 1, 3])
         q, k, v = g.ops(3, "Split", qkv, [heads, kv_heads, kv_heads], axis=1)
@@ -103,44 +114,48 @@ class _Builder:
     def _mlp(self, x: str, block: Block) -> str:
         g, gated = self.g, len(block.mlp_in) == 2
         (weight, bias), (out_weight, out_bias) = _weights(block.mlp_in), _weights([block.mlp_out])
+        scale: Any = 1.0
+        rows: Any = 1.0
         if gated and self.activations:  # the up projection can scale what the last one receives
             scale = balance(self.activations.peak(block.mlp_out), out_weight)
             rows = np.concatenate([np.ones_like(scale), scale])
             weight, out_weight = weight / rows[:, None], out_weight * scale
             bias = None if bias is None else bias / rows
-        hidden = self._project(x, block.mlp_norm, block.mlp_in[0], weight, bias)
+        hidden = self._project(x, block.mlp_norm, block.mlp_in, weight, bias, rows=rows)
         if gated:
             gate, up = g.ops(2, "Split", hidden, axis=-1, num_outputs=2)
             hidden = g.op("Mul", g.op("QuickGelu", gate, alpha=1.0, domain=CONTRIB), up)  # SiLU
         else:
             hidden = g.op("FastGelu", hidden, domain=CONTRIB)
-        return g.linear(hidden, out_weight, out_bias, self.int8)
+        out = g.linear(hidden, out_weight, out_bias, self.int8)
+        return self._adapt(hidden, out, [block.mlp_out], scale)
 
     def _head(self, x: str) -> str:
         """Hidden states and output embeddings each share a large mean, on which bits are lost."""
         head = self.model.head
         weight, bias = _weights([head])
         if not self.activations:
-            return self._project(x, self.model.final_norm, head, weight, bias)
+            return self._project(x, self.model.final_norm, [head], weight, bias)
         weight -= weight.mean(0)  # shifts every logit alike, so the softmax is unchanged
         mean = self.activations.mean(head)
         bias = weight @ mean + (0 if bias is None else bias)
-        return self._project(x, self.model.final_norm, head, weight, bias, mean)
+        return self._project(x, self.model.final_norm, [head], weight, bias, mean)
 
     def _project(
         self,
         x: str,
         norm: Any,
-        module: Any,
+        modules: list[Any],
         weight: np.ndarray,
         bias: np.ndarray | None,
         centre: np.ndarray | float = 0.0,
+        rows: np.ndarray | float = 1.0,
     ) -> str:
         """A norm, less `centre`, then a linear layer. The norm's gain carries the balancing."""
         g, gain = self.g, _array(norm.weight)
         scale = np.ones_like(gain)
         if self.activations:
-            scale = balance(self.activations.peak(module, centre), weight)
+            scale = balance(self.activations.peak(modules[0], centre), weight)
         if isinstance(norm, torch.nn.LayerNorm):
             shift = (_array(norm.bias) - centre) / scale
             x = g.op("LayerNormalization", x, gain / scale, shift, epsilon=norm.eps)
@@ -148,7 +163,16 @@ class _Builder:
             x = g.op("SimplifiedLayerNormalization", x, gain / scale, epsilon=norm.variance_epsilon)
             if np.any(centre):
                 x = g.op("Sub", x, centre / scale)
-        return g.linear(x, weight * scale, bias, self.int8)
+        return self._adapt(x, g.linear(x, weight * scale, bias, self.int8), modules, scale, rows)
+
+    def _adapt(self, x: str, y: str, modules: list[Any], scale: Any = 1.0, rows: Any = 1.0) -> str:
+        """Add the adapter's share of `modules`, whose input and output were divided by these."""
+        if modules[0] not in self.adapter:
+            return y
+        g, (ups, downs) = self.g, zip(*(self.adapter[each] for each in modules), strict=True)
+        up = _array(torch.block_diag(*map(torch.from_numpy, ups))).T / rows
+        low = g.op("Mul", g.linear(x, np.concatenate(downs) * scale, None), self.adapted)
+        return g.op("Add", y, g.linear(low, up.T, None))
 
 
 def _weights(modules: list[Any]) -> tuple[np.ndarray, np.ndarray | None]:

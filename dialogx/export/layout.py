@@ -16,12 +16,12 @@ _QUOTES = {
 
 
 def layout_and_defaults(
-    family: str, tokenizer: Any, source: str, as_published: bool = False, adapted: bool = False
+    family: str, tokenizer: Any, source: str, as_published: bool = False
 ) -> tuple[Layout, Settings]:
     layout, defaults = _of_family(family, tokenizer, source)
     if as_published:  # section 4.2 and appendix A.1
         return replace(layout, quotes=None, turn_tokens=64), Settings(paper_search=True)
-    return replace(layout, adapted=adapted), defaults
+    return layout, defaults
 
 
 def _of_family(family: str, tokenizer: Any, source: str) -> tuple[Layout, Settings]:

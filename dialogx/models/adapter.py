@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from dialogx.models.files import reading_weights
@@ -9,14 +10,22 @@ from dialogx.models.relevance import SHIPPED, weights_identity
 
 WEIGHTS = "adapter.safetensors"
 
+Adapter = dict[Any, tuple[np.ndarray, np.ndarray]]  # a linear layer -> up, down
 
-@torch.no_grad()
-def adapt(model: Any) -> bool:
-    """Add the shipped adapter to `model`'s weights, if they are those that it was trained on."""
+
+def shipped_adapter(model: Any) -> Adapter:
+    """Empty, unless `model` has the very weights that it was trained on."""
     with reading_weights(SHIPPED / WEIGHTS, "Install dialogx again.") as (tensors, about):
         if about["identity"] != weights_identity(model):
-            return False
-        for name in about["layers"]:
-            change = tensors[f"{name}.up"].float() @ tensors[f"{name}.down"].float()
-            model.get_submodule(name).weight += change
-    return True
+            return {}
+        factors = {name: tensor.float().numpy() for name, tensor in tensors.items()}
+        return {
+            model.get_submodule(name): (factors[f"{name}.up"], factors[f"{name}.down"])
+            for name in about["layers"]
+        }
+
+
+@torch.no_grad()
+def merge(adapter: Adapter) -> None:
+    for layer, (up, down) in adapter.items():
+        layer.weight += torch.from_numpy(up) @ torch.from_numpy(down)

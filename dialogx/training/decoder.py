@@ -24,7 +24,6 @@ from dialogx.export.families import FAMILIES, describe
 from dialogx.export.layout import layout_and_defaults
 from dialogx.export.tokenizer import save_decoder_tokenizer
 from dialogx.models import relevance
-from dialogx.models.adapter import adapt
 from dialogx.models.bag_of_words import BagOfWords
 from dialogx.models.decoder import WEIGHTS, PrefixedDecoder, Tuning, save_decoder
 from dialogx.models.files import replacing
@@ -84,9 +83,9 @@ class DecoderTask:
     def __init__(self, options: Options, sources: Sources, out: Path) -> None:
         splits = read_inputs(options, sources)
         model, tokenizer = load_decoder(options.decoder)
-        adapted, parts = adapt(model), describe(model)
+        parts = describe(model)
         layout, self._settings = layout_and_defaults(
-            parts.family, tokenizer, options.decoder, options.as_published, adapted
+            parts.family, tokenizer, options.decoder, options.as_published
         )
         strategy = Strategy(
             self._settings.top_k if options.top_k is None else options.top_k,

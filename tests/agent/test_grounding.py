@@ -19,6 +19,7 @@ def test_a_question_leans_on_the_new_words_of_its_best_turn():
 def test_a_statement_or_weak_evidence_leans_on_nothing():
     assert grounds(context("My cat sleeps a lot.", ("My cat is Miso", 12)), 7) == Grounds()
     assert grounds(context("What causes thunder?", ("I saw rain boots", 6)), 7) == Grounds()
+    assert grounds(context("How do I boil an egg?", ("I like eggs", 9)), 7) == Grounds()
     assert grounds(context("Hello?"), 7) == Grounds()
 
 
@@ -43,5 +44,5 @@ def test_an_adapted_decoder_gets_both_turns_and_a_push_as_large_as_the_lead():
     assert Rules(Settings(grounding=4), [0], favoured=[(5,)], most=lean.most).bonuses(()) == {
         5: 1.5
     }
-    weak = grounds(context("Where do I live?", ("I like Porto", 6)), 7, adapted=True)
+    weak = grounds(context("Where do I live?", ("I like Porto", 6.5)), 7, adapted=True)
     assert (weak.quoted, weak.most, weak.shunned) == ({1}, 0, [])

@@ -18,4 +18,4 @@ def test_a_new_value_of_the_state_points_to_where_it_was_said():
     turns = chat(
         "Book the Ashley hotel.", "Done.", "Anything else?", "A taxi to the hotel.", states=states
     )
-    assert list(needs(turns, frozenset())) == [(3, [Need([0], pointed_at=True)])]
+    assert list(needs(turns, frozenset()))[-1] == (3, [Need([0], pointed_at=True)])

@@ -54,7 +54,9 @@ def test_a_fact_at_the_end_of_5000_words(real):
 
 def test_varied_turns_get_varied_replies(real):
     replies = [real.reply("varied", exchange["user"]).text for exchange in EXCHANGES[:20]]
+    replies.append(real.reply("greeting", "Hi!").text)
     assert all(reply.strip() for reply in replies)
+    assert not any("haven't told" in reply for reply in replies)
     assert max(Counter(replies).values()) <= 2
 
 
@@ -75,3 +77,18 @@ def test_more_news_of_a_thing_is_no_correction(real, later):
     small_talk(real, later, EXCHANGES[40:45])
     assert real.recall(later, "What is my cat called?")[0].position == 1
     assert "Miso" in real.reply(later, "What is my cat called?").text
+
+
+def test_the_user_is_told_apart_from_a_friend(real):
+    real.add("own", "I work as a glazier.")
+    small_talk(real, "own", EXCHANGES[20:30])
+    real.add("own", "My sister works as a midwife.")
+    small_talk(real, "own", EXCHANGES[30:35])
+    assert "glazier" in real.reply("own", "What do I do for a living?").text
+
+
+def test_what_the_assistant_said_is_recalled(real):
+    real.add("book", "I need something to read on the train.")
+    said = real.add("book", "Try Piranesi by Susanna Clarke.", "assistant")
+    small_talk(real, "book", EXCHANGES[20:50])
+    assert said in [hit.position for hit in real.recall("book", "Which book did you suggest?", 3)]
