@@ -19,7 +19,9 @@ def answer(agent, text):
 def test_replies_at_once_share_steps_and_equal_replies_alone(tiny, family, monkeypatch):
     sizes, run = [], Cache.run
     monkeypatch.setattr(
-        Cache, "run", lambda self, rows, *rest: sizes.append(len(rows)) or run(self, rows, *rest)
+        Cache,
+        "run",
+        lambda self, rows, *a, **k: sizes.append(len(rows)) or run(self, rows, *a, **k),
     )
     with Agent(":memory:", tiny / family, beams=1) as agent, ThreadPoolExecutor(12) as pool:
         alone = [answer(agent, text) for text in TEXTS]

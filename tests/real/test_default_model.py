@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,14 @@ def test_what_the_assistant_said_is_recalled(real):
     said = real.add("book", "Try Piranesi by Susanna Clarke.", "assistant")
     small_talk(real, "book", EXCHANGES[20:50])
     assert said in [hit.position for hit in real.recall("book", "Which book did you suggest?", 3)]
+
+
+def test_replies_with_and_without_the_adapter_share_steps_unchanged(real):
+    told = [Message(role="user", text="My locker code is 4821.")]
+    chats = [[*told, Message(role="user", text=t)] for t in ("What is my locker code?", "Hi!")]
+
+    def answer(chat):
+        return real.complete(chat, min_tokens=8, max_tokens=12).finish().text
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(answer, chats)) == list(map(answer, chats))
