@@ -34,11 +34,13 @@ class Relevance:
 
     def read(self, state: np.ndarray, vector: np.ndarray, keys: np.ndarray) -> Reading:
         """What the GRU would make of `vector`, if it came next."""
-        outputs = self._run(["energies", "prediction"], state, vector[None], keys, 0)
+        # On onnxruntime 1.23, the graph of format 1 fails without a key.
+        given = keys if len(keys) else np.zeros((1, keys.shape[1]), np.float32)
+        outputs = self._run(["energies", "prediction"], state, vector[None], given, 0)
         energies, prediction = (each[0] for each in outputs)
-        if len(energies) == len(keys):  # format 1 gives the new turn none, and has no Z to need it
+        if len(energies) == len(given):  # format 1 gives the new turn none, and has no Z to need it
             energies = np.pad(energies, (0, 1))
-        return Reading(energies, prediction)
+        return Reading(energies[-len(keys) - 1 :], prediction)
 
     def _run(
         self, outputs: list[str], state: np.ndarray, turns: np.ndarray, keys: np.ndarray, seen: int
