@@ -15,11 +15,13 @@ from dialogx.core.errors import (
     UnavailableError,
     first_line,
 )
+from dialogx.core.slots import Value
 from dialogx.core.turns import Hit, Message, Reply, Transcript, hit_from_json, to_json
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=60)
 _ERRORS = {404: NotFoundError, 409: ConflictError, 429: UnavailableError}
 _BODY_CHARS = 250_000  # of text in one request: under the server's limit however it is escaped
+_NOTES = 200  # in one request
 
 
 class Client:
@@ -58,8 +60,11 @@ class Client:
         body = {"conversation": conversation, "query": query, "k": k}
         return list(map(hit_from_json, self._call("POST", "/v1/recall", body)))
 
+    def slots(self, conversation: str) -> dict[str, Value]:
+        return _values(self._call("POST", "/v1/slots", {"conversation": conversation}))
+
     def record(self, conversation: str, transcript: Transcript) -> bool:
-        """A long history goes in several requests, with its rewinds in the last."""
+        """A long history goes in several requests, with its rewinds after the turns."""
 
         def send(part: dict[str, Any]) -> bool:
             body = {"conversation": conversation, "follows": transcript.follows} | part
@@ -76,9 +81,10 @@ class Client:
             turns.append(
                 {"key": key, "role": message.role, "text": message.text, "time": message.time}
             )
-        return send(
-            {"turns": turns, "rewound": transcript.rewound, "restarted": transcript.restarted}
-        )
+        last = {"turns": turns, "rewound": transcript.rewound, "restarted": transcript.restarted}
+        notes = [note._asdict() for note in transcript.notes]
+        pages = [{"notes": notes[at : at + _NOTES]} for at in range(0, len(notes), _NOTES)]
+        return send(last) and all(send({"turns": []} | page) for page in pages)
 
     def _call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         try:
@@ -103,4 +109,9 @@ class Client:
 
 
 def _reply(raw: Any) -> Reply:
-    return Reply(**raw | {"context": list(map(hit_from_json, raw["context"]))})
+    context, slots = list(map(hit_from_json, raw["context"])), _values(raw.get("slots", {}))
+    return Reply(**raw | {"context": context, "slots": slots})
+
+
+def _values(raw: Any) -> dict[str, Value]:
+    return {slot: Value(**each) for slot, each in raw.items()}

@@ -74,6 +74,12 @@ def agent(tiny, tmp_path):
 
 
 @pytest.fixture
+def tracking(tiny, any_db):
+    with Agent(any_db, tiny / "tracker", max_tokens=4) as agent:
+        yield agent
+
+
+@pytest.fixture
 def cli(tiny, tmp_path, monkeypatch):
     """Run the real command in a new process, on the tiny model and the `agent`'s database."""
     monkeypatch.setenv("DIALOGX_MODEL", str(tiny / "llama"))

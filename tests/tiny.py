@@ -1,18 +1,24 @@
 """Tiny models with random weights, taken through the real training and export code."""
 
 import json
+import re
+import shutil
+import string
 import sys
 from functools import partial
 from pathlib import Path
 
 import torch
 import transformers
-from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
+from tokenizers import ByteLevelBPETokenizer
 
+from dialogx.corpora.schemas import read_schema
 from dialogx.export import samples
 from dialogx.export.bundle import export_bundle
 from dialogx.training.loop import Schedule, train
 from dialogx.training.relevance import RelevanceTask
+from dialogx.training.tracker import TrackerTask
+from tests import bookings
 
 DIALOGUES = Path(samples.__file__).with_name("dialogues.jsonl")
 DATA = {"train": [DIALOGUES], "valid": [DIALOGUES]}
@@ -34,11 +40,12 @@ def write_chats(path, part=slice(3)):
 
 
 def make_bert(folder, seed=0):
-    pieces = BertWordPieceTokenizer()
-    pieces.train_from_iterator(TEXTS, vocab_size=800, show_progress=False)
     folder.mkdir(parents=True)
-    # The trainer numbers its pieces differently each time.
-    vocabulary = sorted(pieces.get_vocab(), key=lambda piece: (piece != "[PAD]", piece))
+    # A trainer would choose other pieces each time, and so give another model.
+    words = sorted(set(re.findall(r"\w+", " ".join([*TEXTS, *bookings.TEXTS]).lower())))
+    characters = string.ascii_lowercase + string.digits
+    pieces = [*string.punctuation, *characters, *(f"##{each}" for each in characters), *words]
+    vocabulary = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces])
     (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
     transformers.BertTokenizerFast(str(folder / "vocab.txt")).save_pretrained(folder)
     torch.manual_seed(seed)
@@ -80,6 +87,15 @@ def make_decoder(folder, family):
     model.save_pretrained(folder)
 
 
+def make_tracker(sources):
+    out = shutil.copytree(sources / "bert-gru", sources / "tracker")
+    data = {"train": [bookings.write(out / "train.jsonl", 600)]}
+    data["valid"] = [bookings.write(out / "valid.jsonl", 20, seed=1)]
+    task = TrackerTask(str(sources / "bert"), read_schema([bookings.SCHEMA]), data)
+    task.paces = {}  # this BERT has everything to learn
+    train(lambda: task, Schedule(1, 3e-3, least_batches=800), out, print)
+
+
 def build(root):
     """root/sources holds the PyTorch models, and each other folder is a bundle."""
     sources = root / "sources"
@@ -89,22 +105,17 @@ def build(root):
         train(
             partial(RelevanceTask, str(sources / name), DATA, out, 1), Schedule(2, 1e-3), out, print
         )
+    make_tracker(sources)
     for family in ("gpt2", "llama"):
         make_decoder(sources / family, family)
-    for bundle, encoder, decoder, precision in [
-        ("gpt2", "bert", "gpt2", "fp32"),
-        ("llama", "bert", "llama", "fp32"),
-        ("int8", "other-bert", "llama", "int8"),
+    for bundle, encoder, checkpoint, decoder, precision in [
+        ("gpt2", "bert", "bert-gru", "gpt2", "fp32"),
+        ("llama", "bert", "bert-gru", "llama", "fp32"),
+        ("tracker", "bert", "tracker", "llama", "fp32"),
+        ("int8", "other-bert", "other-bert-gru", "llama", "int8"),
     ]:
-        checkpoint = sources / f"{encoder}-gru"
-        export_bundle(
-            root / bundle,
-            str(sources / encoder),
-            str(sources / decoder),
-            checkpoint,
-            "cpu",
-            precision,
-        )
+        models = str(sources / encoder), str(sources / decoder), sources / checkpoint
+        export_bundle(root / bundle, *models, "cpu", precision)
 
 
 if __name__ == "__main__":

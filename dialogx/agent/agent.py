@@ -13,12 +13,15 @@ from dialogx.agent.relevance import Relevance
 from dialogx.agent.runtime import choose_device
 from dialogx.agent.scoring import Scorer
 from dialogx.agent.stream import Stream
+from dialogx.agent.tracking.states import States
+from dialogx.agent.tracking.tracker import Tracker
 from dialogx.agent.writer import Writer
 from dialogx.core.errors import DialogxError, NotFoundError
 from dialogx.core.manifest import RELEVANCE, bundle_folder, read_manifest, verify_files
 from dialogx.core.progress import progress
 from dialogx.core.selection import best
 from dialogx.core.settings import Settings, check_number
+from dialogx.core.slots import Value, plain
 from dialogx.core.turns import (
     Chat,
     Hit,
@@ -38,6 +41,7 @@ from dialogx.db.database import Database
 from dialogx.db.erasure import erase
 from dialogx.db.history import History
 from dialogx.db.imports import store_chats
+from dialogx.db.slots import Slots
 
 
 class Agent:
@@ -63,12 +67,16 @@ class Agent:
         self.encoder = Encoder(folder, manifest.encoder, self.device)
         self.relevance = Relevance(folder, manifest.relevance, self.device)
         self.scorer = Scorer(self.encoder, self.relevance)
+        self.tracker = Tracker(folder, self.device) if manifest.has_tracker else None
         self._writer: Writer | None = None
         self._loading = threading.Lock()
         self.database = db if isinstance(db, Database) else Database(db)
         self._history = History(self.database)
         self.caches = Caches(self.database, f"{manifest.memory_fingerprint}.{CACHE_VERSION}")
         self._memories = Memories(self.caches, self.encoder, self.relevance)
+        self._states = States(
+            Slots(self.database), self.caches, self.scorer, self.settings.weights, self.tracker
+        )
 
     def __enter__(self) -> "Agent":
         return self
@@ -101,7 +109,10 @@ class Agent:
         """Store a turn without replying, and return its position. A `key` makes a retry safe."""
         check_conversation(conversation)
         message, key = check_message(Message(role=role, text=text, name=name)), check_key(key)
-        return self._history.append(conversation, message, self._encode(message)[1], key).turns
+        position = self._history.append(conversation, message, self._encode(message)[1], key).turns
+        if role == "user":
+            self.track(conversation)
+        return position
 
     def import_chats(self, chats: Iterable[Chat], show_progress: bool = False) -> dict[str, int]:
         """Store all of the chats or none, then index them. Returns each one's new turns."""
@@ -110,6 +121,10 @@ class Agent:
         with progress("Indexing", sum(each.turns for each in stored), "turn", show_progress) as bar:
             for conversation in stored:
                 self._memories.index(conversation, bar.update)
+        with progress("Tracking", len(added), "chat", show_progress and bool(self.tracker)) as bar:
+            for name in added:
+                self.track(name)
+                bar.update()
         return added
 
     def recall(self, conversation: str, query: str, k: int = 5, **settings: Any) -> list[Hit]:
@@ -119,6 +134,7 @@ class Agent:
         asked = self.encoder.query(check_text(query, "query"))
         with self._memories.hold(conversation) as memory_of:
             stored = self._history.find(conversation)
+            self._states.catch_up(stored, memory_of, stored.turns)
             scores = self.scorer.score(
                 memory_of(stored, stored.turns), asked, asked.vector, weights
             )
@@ -128,10 +144,11 @@ class Agent:
         """The turns that a reply to `text` would see, for a model of your own. Stores nothing."""
         check_conversation(conversation)
         message, chosen = check_message(Message(role="user", text=text)), self._settings(settings)
-        asked, vector = self.encoder.query(text), self._encode(message)[0].vector
+        asked, vector = self.scorer.query(text, chosen.weights), self._encode(message)[0].vector
         with self._memories.hold(conversation) as memory_of:
             try:
                 stored = self._history.find(conversation)
+                self._states.catch_up(stored, memory_of, stored.turns)
                 memory, turns = memory_of(stored, stored.turns), stored.turns
             except NotFoundError:
                 memory, turns = Memory(self.relevance), 0
@@ -154,16 +171,24 @@ class Agent:
         message, key = check_message(Message(role="user", text=text)), check_key(key)
         writer, chosen = self._writer_for(settings)
         clock = Clock()
-        (encoded, cached), asked = self._encode(message), self.encoder.query(text)
+        (encoded, cached), asked = self._encode(message), self.scorer.query(text, chosen.weights)
         clock.lap("encode")
         with self._memories.hold(conversation) as memory_of:
             stored = self._history.append(conversation, message, cached, key)
             clock.lap("store")
+            self._states.catch_up(stored, memory_of, stored.turns - 1)
             if key and (answered := self._history.reply_to(stored, key)):
-                return Stream.of(self._logged(answered))
-            memory = memory_of(stored, stored.turns - 1)
+                return Stream.of(self._logged(answered, self._states.read(stored)))
+            memory, turn = (
+                memory_of(stored, stored.turns - 1),
+                Turn(**vars(message), position=stored.turns),
+            )
             scores = self.scorer.score(memory, asked, encoded.vector, chosen.weights)
-        answer = Answer(writer, scores, Turn(**vars(message), position=stored.turns), chosen, clock)
+            clock.lap("select")
+            self._states.track(stored, memory, scores, turn)
+            slots = self._states.read(stored)
+            clock.lap("state")
+        answer = Answer(writer, scores, turn, chosen, clock)
 
         def keep(text: str, ending: str) -> Reply:
             whole = ending != "interrupted"  # a retry should get more than the start of a reply
@@ -173,14 +198,15 @@ class Agent:
                 conversation, stored, text, vector, log, key if whole else None
             )
             if position is None:
-                return self._logged(reply_id)
+                return self._logged(reply_id, slots)
             return Reply(
                 id=reply_id,
                 position=position,
                 text=text,
                 context=answer.prompt.context,
                 ending=ending,
-                state=self._history.state(stored),
+                state=plain(slots),
+                slots=slots,
                 timings_ms=clock.laps,
             )
 
@@ -195,7 +221,7 @@ class Agent:
         clock, encoded, memory = Clock(), self.encoder.turns(turns), Memory(self.relevance)
         if len(turns) > 1:
             memory.extend(turns[:-1], encoded[:-1])
-        asked = self.encoder.query(turns[-1].text)
+        asked = self.scorer.query(turns[-1].text, chosen.weights)
         scores = self.scorer.score(memory, asked, encoded[-1].vector, chosen.weights)
         answer = Answer(writer, scores, turns[-1], chosen, clock)
         context, position = answer.prompt.context, len(turns) + 1
@@ -213,8 +239,20 @@ class Agent:
             return 0
 
     def state(self, conversation: str) -> dict[str, Any]:
-        """Slot name -> value, as the latest turn that was stored with a state gives it."""
-        return self._history.state(self._history.find(conversation))
+        """Slot name -> value, after the stored turns."""
+        return plain(self.slots(conversation))
+
+    def slots(self, conversation: str) -> dict[str, Value]:
+        """The state, with each value's confidence and the turn that it came from."""
+        self.track(conversation)
+        return self._states.read(self._history.find(conversation))
+
+    def track(self, conversation: str) -> None:
+        """Have the tracker read now any turns that were stored without it."""
+        if self.tracker:
+            with self._memories.hold(check_conversation(conversation)) as memory_of:
+                stored = self._history.find(conversation)
+                self._states.catch_up(stored, memory_of, stored.turns)
 
     def forget(self, conversation: str) -> int:
         """Erase a conversation with its vectors and log. Returns the number of turns erased."""
@@ -233,6 +271,5 @@ class Agent:
         writer.prompter.check(settings)
         return writer, settings
 
-    def _logged(self, reply_id: int) -> Reply:
-        log = Audit(self.database).why(reply_id)
-        return logged_reply(log, self.state(log["conversation"]))
+    def _logged(self, reply_id: int, slots: dict[str, Value]) -> Reply:
+        return logged_reply(Audit(self.database).why(reply_id), slots)

@@ -11,6 +11,7 @@ from dialogx.agent.scoring import Scores
 from dialogx.agent.writer import Writer
 from dialogx.core.selection import best, select
 from dialogx.core.settings import Settings
+from dialogx.core.slots import Value, plain
 from dialogx.core.turns import Hit, Reply, Turn
 from dialogx.db.history import ReplyLog
 
@@ -85,7 +86,7 @@ class Answer:
         )
 
 
-def logged_reply(log: dict[str, Any], state: dict[str, Any]) -> Reply:
+def logged_reply(log: dict[str, Any], slots: dict[str, Value]) -> Reply:
     """The Reply again, from what `Audit.why` gives."""
     context = [
         Hit(
@@ -105,7 +106,8 @@ def logged_reply(log: dict[str, Any], state: dict[str, Any]) -> Reply:
         text=log["text"],
         context=[*context, unscored(message)],
         ending=log["ending"],
-        state=state,
+        state=plain(slots),
+        slots=slots,
         timings_ms=log["timings_ms"],
     )
 

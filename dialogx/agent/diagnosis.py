@@ -62,8 +62,9 @@ def _model(model: Path | None, device: str) -> str:
     with Agent(":memory:", model, device) as agent:
         agent.reply("doctor", "Hello.", max_tokens=4)
     about = agent.manifest
+    tracker = f"a tracker of {len(agent.tracker.slots)} slots" if agent.tracker else "no tracker"
     return (
-        f"{about.sources['encoder']} and {about.sources['decoder']}, {about.precision}, "
+        f"{about.sources['encoder']} and {about.sources['decoder']}, {tracker}, {about.precision}, "
         f"{about.fingerprint}; replied on {agent.device} ({agent.device_reason})"
     )
 

@@ -42,7 +42,8 @@ def choose_device(device: str, graph: Path) -> Device:
     return chosen
 
 
-def open_session(graph: Path, device: str) -> Any:
+def open_session(graph: Path, device: str, fuse_norms: bool = True) -> Any:
+    """On a CPU, the fused SkipLayerNormalization is six times slower than its parts."""
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     # Each session has its own threads. Left spinning after a run, they slow the next session.
@@ -53,8 +54,11 @@ def open_session(graph: Path, device: str) -> Any:
     if sys.platform == "linux" and (allowed := len(os.sched_getaffinity(0))) != os.cpu_count():
         options.intra_op_num_threads = allowed
     providers = [CUDA, CPU] if device == "cuda" else [CPU]
+    disabled = None if fuse_norms or device != "cpu" else {"SkipLayerNormFusion"}
     try:
-        session = ort.InferenceSession(graph, options, providers=providers, enable_fallback=0)
+        session = ort.InferenceSession(
+            graph, options, providers=providers, enable_fallback=0, disabled_optimizers=disabled
+        )
     except Exception as error:  # ONNX Runtime's errors share no narrower base class
         raise DialogxError(
             f"onnxruntime {ort.__version__} cannot load {graph}: {first_line(error)}. "

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from dialogx.agent.corrections import rivals
-from dialogx.agent.encoder import Encoder, Query
+from dialogx.agent.encoder import Encoded, Encoder, Query
 from dialogx.agent.features import Features, measure
 from dialogx.agent.memory import Memory
 from dialogx.agent.ranker import shipped
@@ -13,14 +13,14 @@ from dialogx.agent.relevance import Reading, Relevance
 from dialogx.core.prompt import GAP
 from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
-from dialogx.core.turns import Hit
+from dialogx.core.turns import Hit, Turn
 from dialogx.core.words import all_words, passages
 
 Weights = Mapping[str, float]
 
 _PREDICTION, _CORRECTION = PARTS.index("prediction"), PARTS.index("correction")
 # Log-odds. A false correction hides a true fact, and one between friends is seldom asked about.
-_DOUBT, _THIRD_PERSON_DOUBT, _POSSIBLE = 0.0, 2.0, -2.0
+_THIRD_PERSON_DOUBT, _POSSIBLE = 2.0, -2.0
 _PAST = frozenset(["did", "was", "were", "has", "have", "had"])
 _EXCERPT_PASSAGES = {"relevant": 2, "recent": 4}
 
@@ -89,6 +89,14 @@ class Scorer:
         """Score each turn in `memory` for a new message. `vector` is what the GRU reads for it."""
         return next(self.variants(memory, query, vector, [weights]))
 
+    def score_turn(
+        self, memory: Memory, turn: Turn, cached: bytes | None, weights: Weights
+    ) -> Scores:
+        """The same for a stored turn, from its stored vectors if it has them."""
+        size = self.encoder.spec.size
+        encoded = Encoded.from_bytes(cached, size) if cached else self.encoder.turns([turn])[0]
+        return self.score(memory, self.query(turn.text, weights), encoded.vector, weights)
+
     def variants(
         self, memory: Memory, query: Query | None, vector: np.ndarray, weightings: Iterable[Weights]
     ) -> Iterator[Scores]:
@@ -113,7 +121,7 @@ class Scorer:
         lifts, anchor = np.zeros(len(scores)), int(scores.argmax())
         if features.of_message["named"] and _PAST.intersection(all_words(query.text)):
             return lifts  # no later news changes "What did Ana paint?"
-        doubt = _THIRD_PERSON_DOUBT if features.third_person else _DOUBT
+        doubt = _THIRD_PERSON_DOUBT if features.third_person else 0
         for rival in rivals(memory, anchor, query.stems, features, scores):
             gap = scores[rival.passage] - scores[anchor]
             odds = self._ranker.corrects(rival, gap) - doubt

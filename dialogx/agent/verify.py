@@ -120,8 +120,8 @@ class _Replay:
         if new:
             self._memory.extend([each.turn for each in new], [each.encoded for each in new])
         self._memory.covered = asked - 1
-        query = self._agent.encoder.query(each.turn.text)
         weights = log["settings"]["weights"]
+        query = self._agent.scorer.query(each.turn.text, weights)
         return self._agent.scorer.score(self._memory, query, each.encoded.vector, weights)
 
 

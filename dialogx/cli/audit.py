@@ -74,7 +74,9 @@ def show(
     as_json: options.Json = False,
     db: options.Db = None,
 ) -> None:
-    """A conversation's turns, and what each reply recalled. With none named, list them."""
+    """A conversation's turns, its slots, and what each reply recalled. With none, list them."""
+    from dialogx.report.changes import described
+
     name = conversation if name is None else name
     with _audit(db) as audit:
         if as_json:
@@ -87,6 +89,8 @@ def show(
                 text = turn["text"].replace("\n", "\n" + " " * 8)
                 speaker = one_line(turn["name"] or turn["role"]) + _HIDDEN[turn["hidden"]]
                 say(f"{turn['position']:>6}  {speaker}: {text}")
+                for words, source in map(described, turn["slots"]):
+                    say(f"{'':8}[{one_line(words, 500)}{f' {source}' if source else ''}]")
                 if turn["reply"] is not None:
                     recalled = ", ".join(map(str, turn["recalled"])) or "nothing"
                     say(f"{'':8}[reply {turn['reply']}, recalled {recalled}]")

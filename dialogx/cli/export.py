@@ -20,6 +20,9 @@ def export(
     checkpoint: Annotated[
         Path | None, typer.Option(help="A folder that `dialogx train` wrote.")
     ] = None,
+    schema: Annotated[
+        list[Path] | None, typer.Option(help="Other slots for the checkpoint's tracker to track.")
+    ] = None,
     recipe_name: options.Recipe = "default",
     device: options.Device = "auto",
     precision: Annotated[
@@ -29,7 +32,7 @@ def export(
         bool, typer.Option("--if-missing", help="Do nothing if a bundle is there.")
     ] = False,
 ) -> None:
-    """Write a model bundle: three ONNX graphs, each checked against PyTorch."""
+    """Write a model bundle: ONNX graphs, each checked against PyTorch."""
     from dialogx.core.manifest import MANIFEST, bundle_folder
 
     out, recipe = bundle_folder(out), recipe_named(recipe_name)
@@ -47,5 +50,6 @@ def export(
         say,
         recipe.as_published,
         recipe.decoder,
+        schema or (),
     )
     say(f"Wrote {out} ({sum(path.stat().st_size for path in out.iterdir()) / 1e6:,.0f} MB).")

@@ -32,6 +32,9 @@ EveryTurn = Annotated[
     bool | None,
     typer.Option("--every-turn/--assistant-turns", help="Whose turns count as replies."),
 ]
+StrayLabels = Annotated[
+    bool, typer.Option("--allow-stray-labels", help="Go on if labels are outside the schema.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and stop.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

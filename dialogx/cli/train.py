@@ -14,6 +14,7 @@ import typer
 from dialogx.cli import options
 from dialogx.cli.output import say
 from dialogx.core.errors import DialogxError
+from dialogx.core.manifest import DEFAULT_TRACKER
 from dialogx.training.recipes import recipe_named
 
 app = typer.Typer(help="Train a model on your chats.", no_args_is_help=True)
@@ -120,6 +121,44 @@ def decoder(
     job.train_decoder(chosen, epochs, learning_rate)
 
 
+@app.command()
+def tracker(
+    train: Train,
+    valid: Valid,
+    out: Out,
+    schema: Annotated[
+        list[Path], typer.Option(help="The slots: a schema or a Rasa domain. May be repeated.")
+    ],
+    encoder: options.Encoder = None,
+    allow_stray_labels: options.StrayLabels = False,
+    epochs: Epochs = None,
+    learning_rate: Rate = None,
+    seed: Seed = 0,
+    max_minutes: Minutes = None,
+) -> None:
+    """Train the state tracker on chats whose user turns have a `state`."""
+    from dialogx.corpora.schemas import read_schema
+
+    job = _Job({"train": train, "valid": valid}, out, "default", None, seed, max_minutes)
+    slots = read_schema(schema)
+    with options.needs_extra("export"):
+        from dialogx.training.loop import Schedule
+        from dialogx.training.loop import train as run
+        from dialogx.training.tracker import EPOCHS, LEAST_BATCHES, RATE, TrackerTask
+    task = partial(
+        TrackerTask, encoder or DEFAULT_TRACKER, slots, job.sources, not allow_stray_labels
+    )
+    schedule = Schedule(
+        epochs or EPOCHS,
+        learning_rate or RATE,
+        seed,
+        job.deadline(),
+        least_batches=0 if epochs else LEAST_BATCHES,
+    )
+    run(task, schedule, out, say)
+    _suggest("Next", "export", "--checkpoint", str(out))
+
+
 def _suggest(label: str, *words: str) -> None:
     from dialogx.corpora.files import shown
 
@@ -167,7 +206,7 @@ class _Job:
             from_scratch=from_scratch or recipe.as_published,
         )
         epochs, rate = epochs or recipe.relevance_epochs, rate or recipe.relevance_rate
-        train(task, Schedule(epochs, rate, self.seed, self._deadline(share)), self.out, say)
+        train(task, Schedule(epochs, rate, self.seed, self.deadline(share)), self.out, say)
 
     def decoder_options(self, decoder: str | None, epochs: float | None = None, **rest: Any) -> Any:
         with options.needs_extra("export"):
@@ -189,10 +228,10 @@ class _Job:
         from dialogx.training.loop import Schedule, train
 
         epochs, rate = epochs or self._recipe.decoder_epochs, rate or self._recipe.decoder_rate
-        schedule = Schedule(epochs, rate, self.seed, self._deadline(), _VALIDATE_DECODER)
+        schedule = Schedule(epochs, rate, self.seed, self.deadline(), _VALIDATE_DECODER)
         train(partial(DecoderTask, chosen, self.sources, self.out), schedule, self.out, say)
         _suggest("Next", "export", "--checkpoint", str(self.out))
 
-    def _deadline(self, share: float = 1.0) -> float:
+    def deadline(self, share: float = 1.0) -> float:
         minutes = math.inf if self.max_minutes is None else self.max_minutes
         return self._start + 60 * minutes * share

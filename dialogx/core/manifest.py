@@ -16,8 +16,10 @@ from dialogx.core.settings import Settings
 FORMAT = 2
 MANIFEST = "manifest.json"
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
+DEFAULT_TRACKER = "sentence-transformers/all-MiniLM-L6-v2"  # the BERT that a tracker starts from
 DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 ENCODER, RELEVANCE, DECODER = "encoder", "relevance", "decoder"  # each file's name starts with one
+TRACKER = "tracker"  # likewise; a bundle may have none
 PREFIX = f"{DECODER}.prefix"
 # The weights that meant "as usual" in format 1. Now that is 1 for each part.
 _FORMAT_1_WEIGHTS = {"prediction": 0.1, "meaning": 0.8, "words": 2, "recency": 0.3, "speaker": 2}
@@ -67,8 +69,12 @@ class Manifest:
     @property
     def memory_fingerprint(self) -> str:
         """Names what cached vectors depend on, so that a new decoder leaves them valid."""
-        return _digest({k: v for k, v in self.files.items() if not k.startswith(DECODER)}
-                       | asdict(self.encoder))  # fmt: skip
+        files = {k: v for k, v in self.files.items() if not k.startswith((DECODER, TRACKER))}
+        return _digest(files | asdict(self.encoder))
+
+    @property
+    def has_tracker(self) -> bool:
+        return f"{TRACKER}.onnx" in self.files
 
 
 def bundle_folder(model: str | os.PathLike[str] | None = None) -> Path:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from dialogx.core.errors import DialogxError
+from dialogx.core.slots import Note, Value
 
 ROLES = ("user", "assistant")
 MAX_TEXT_CHARS = 200_000
@@ -55,6 +56,7 @@ class Reply:
     context: list[Hit]
     ending: str = "stop"  # or "sentence", "length", "interrupted"
     state: dict[str, Any] = field(default_factory=dict)
+    slots: dict[str, Value] = field(default_factory=dict)  # the same, with sources and confidences
     timings_ms: dict[str, float] = field(default_factory=dict)
 
 
@@ -74,6 +76,7 @@ class Transcript:
     follows: str | None = None  # the key of the turn before these
     rewound: list[str] = field(default_factory=list)
     restarted: datetime | None = None  # nothing said up to then is to be recalled
+    notes: list[Note] = field(default_factory=list)
 
 
 def numbered(messages: Iterable[Message]) -> list[Turn]:
@@ -132,6 +135,16 @@ def check_message(message: Message) -> Message:
     if message.state is not None and not isinstance(message.state, dict):
         raise DialogxError('A state must map slot names to values, like {"day": "sunday"}.')
     return message
+
+
+def check_note(note: Note) -> Note:
+    """A value that JSON cannot hold counts as none."""
+    check_text(note.slot, "name of a slot", MAX_NAME_CHARS)
+    try:
+        json.dumps(note.value, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError):
+        return note._replace(value=None)
+    return note
 
 
 def check_chat(chat: Chat) -> Chat:

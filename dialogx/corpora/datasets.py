@@ -29,7 +29,8 @@ def sgd(record: Any) -> Chat:
     for turn in record["turns"]:
         role, state = {"USER": "user", "SYSTEM": "assistant"}.get(turn["speaker"]), None
         if role == "user":
-            services |= {frame["service"]: _sgd_state(frame) for frame in turn["frames"]}
+            for frame in turn["frames"]:
+                services[frame["service"]] = _sgd_state(frame, services.get(frame["service"], {}))
             state = {slot: value for each in services.values() for slot, value in each.items()}
         if text := turn["utterance"].strip():  # the published test split has blank ones
             messages.append(Message(role=role or turn["speaker"], text=text, state=state))
@@ -61,8 +62,11 @@ def _multiwoz_state(metadata: Any) -> dict[str, str]:
     return dict(sorted(state.items()))
 
 
-def _sgd_state(frame: Any) -> dict[str, str]:
-    """Of a value's spellings, the first. MultiWOZ 2.2's slots begin with their service already."""
-    prefix = f"{frame['service']}-"
-    slots = frame["state"]["slot_values"].items()
-    return {prefix + slot.removeprefix(prefix): values[0] for slot, values in slots if values}
+def _sgd_state(frame: Any, before: dict[str, str]) -> dict[str, str]:
+    """A value keeps its first spelling. MultiWOZ 2.2's slots begin with their service already."""
+    prefix, state = f"{frame['service']}-", {}
+    for slot, spellings in frame["state"]["slot_values"].items():
+        name = prefix + slot.removeprefix(prefix)
+        if spellings:
+            state[name] = before[name] if before.get(name) in spellings else spellings[0]
+    return state

@@ -11,7 +11,7 @@ from dialogx.corpora.blame import FORMATS, CompanionFileError, blamed_on
 from dialogx.corpora.files import files_in, shown
 from dialogx.corpora.records import records_in
 
-__all__ = ["blamed_on", "checked_chat", "read_chats", "read_entries", "read_records"]
+__all__ = ["blamed_on", "checked_chat", "read_chats", "read_entries"]
 
 
 def read_chats(source: str | Path) -> Iterator[Chat]:
@@ -25,14 +25,6 @@ def checked_chat(place: str, record: Any, source: str) -> Chat:
         if chat is None:
             raise DialogxError(f"This is not a chat. {FORMATS}")
         return check_chat(chat)
-
-
-def read_records(path: str | Path) -> Iterator[tuple[str, Any]]:
-    """Each record, after the words that locate it in an error.
-
-    Where a chat is spread over rows or events, the record is the Chat that they make up.
-    """
-    return ((place, record) for place, record, _ in read_entries(path))
 
 
 def read_entries(source: str | Path) -> Iterator[tuple[str, Any, str]]:

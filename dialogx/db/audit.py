@@ -14,7 +14,8 @@ from dialogx.core.times import time_or_age
 from dialogx.core.turns import check_text
 from dialogx.db.conversations import Conversation, find_conversation
 from dialogx.db.database import Database
-from dialogx.db.schema import TURN_COLUMNS, conversations, replies, same_turn, scores, turns
+from dialogx.db.schema import TURN_COLUMNS, conversations, replies, same_turn, scores, slots, turns
+from dialogx.db.slots import SPENT, VALUE_FIELDS
 
 Record = dict[str, Any]
 _PAGE = 1000  # turns or conversations
@@ -104,7 +105,7 @@ class Audit:
     def transcript(
         self, conversation: str, first: int = 1, last: int | None = None
     ) -> Iterator[Record]:
-        """Every turn. One that dialogx wrote has its reply's id and the positions it recalled."""
+        """Every turn, with its changes to slots. A reply has its id and the turns it recalled."""
         found = self.find(conversation)
         last = min(found.turns, last or found.turns)
         for start in range(first, last + 1, _PAGE):
@@ -124,7 +125,10 @@ class Audit:
                 .order_by(scores.c.position)
             ):
                 recalled[row["reply_id"]].append(row["position"])
-            yield from (row | {"recalled": recalled.get(row["reply"], [])} for row in page)
+            changes = self._changes(found, span)
+            for row in page:
+                row["recalled"] = recalled.get(row["reply"], [])
+                yield row | {"slots": changes.get(row["position"], [])}
 
     def replies(self, which: Filter) -> Iterator[Record]:
         """The latest first."""
@@ -167,6 +171,17 @@ class Audit:
             f"There is no reply {'yet' if reply_id is None else reply_id} in {where}. "
             "`dialogx audit list` gives the id of each reply."
         )
+
+    def _changes(self, found: Conversation, span: tuple[int, int]) -> dict[int, list[Record]]:
+        s, changes = slots.c, defaultdict(list)
+        query = (
+            sa.select(s.position, s.slot, *(s[field] for field in VALUE_FIELDS))
+            .where(s.conversation_id == found.id, s.position.between(*span), s.kind != SPENT)
+            .order_by(s.position, s.kind, s.slot)
+        )
+        for row in self._all(query) if self._database.has_slots else []:
+            changes[row.pop("position")].append(row)
+        return changes
 
     def _all(self, query: Any, **given: Any) -> list[Record]:
         with self._database.read() as connection:

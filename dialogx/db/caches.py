@@ -47,7 +47,7 @@ class Caches:
 
     def write(self, conversation: Conversation, data: Mapping[int, bytes]) -> None:
         with self._database.write() as connection:
-            if _lock(connection, conversation):
+            if lock_unchanged(connection, conversation):
                 cached = {at: Cached(self.fingerprint, each) for at, each in data.items()}
                 put_vectors(connection, conversation.id, cached)
 
@@ -62,7 +62,7 @@ class Caches:
 
     def write_state(self, conversation: Conversation, position: int, data: bytes) -> None:
         with self._database.write() as connection:
-            if _lock(connection, conversation):
+            if lock_unchanged(connection, conversation):
                 cached = {position: Cached(self._state_name(conversation), data)}
                 _put(connection, gru_states, conversation.id, cached)
 
@@ -87,7 +87,7 @@ def _put(
     connection.execute(statement, rows)
 
 
-def _lock(connection: Connection, conversation: Conversation) -> bool:
+def lock_unchanged(connection: Connection, conversation: Conversation) -> bool:
     """False if any of the conversation has been erased or hidden meanwhile."""
     query = sa.select(conversations.c.revision).filter_by(id=conversation.id).with_for_update()
     return connection.execute(query).scalar() == conversation.revision

@@ -135,7 +135,8 @@ class Database:
     def _migrate(self) -> None:
         with self.read() as connection:
             found = _revision(connection)
-        if found == REVISION:
+        self.has_slots = found != "0001" or not self._read_only  # else it is read as it is
+        if found == REVISION or not self.has_slots:
             return
         if found and found > REVISION:
             raise DialogxError(

@@ -11,7 +11,17 @@ from dialogx.core.errors import DialogxError, NotFoundError
 from dialogx.core.turns import check_conversation
 from dialogx.db.conversations import find_conversation
 from dialogx.db.database import Database
-from dialogx.db.schema import conversations, erasures, gru_states, replies, scores, turns, vectors
+from dialogx.db.schema import (
+    conversations,
+    erasures,
+    gru_states,
+    replies,
+    scores,
+    slots,
+    turns,
+    vectors,
+)
+from dialogx.db.slots import refresh
 
 _EVERYONE = "*"
 _UNTIL = sa.select(sa.func.max(erasures.c.until)).where(
@@ -122,5 +132,8 @@ def _delete(connection: Connection, doomed: Any) -> Erased:
     run(scores.delete().where(theirs, sa.exists().where(of_erased).correlate(scores)))
     run(vectors.delete().where(gone(vectors, vectors.c.position)))
     run(gru_states.delete().where(gru_states.c.conversation_id.in_(touched)))
+    run(slots.delete().where(gone(slots, slots.c.position)))
+    run(slots.update().where(gone(slots, slots.c.source)).values(value=None, confidence=None))
+    refresh(connection, touched)
     run(turns.delete().where(doomed))
     return erased

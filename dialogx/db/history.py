@@ -20,12 +20,6 @@ from dialogx.db.database import Database
 from dialogx.db.schema import replies, same_turn, scores, turns
 
 _IN_CHAT = turns.c.conversation_id == sa.bindparam("id")
-_STATE = (
-    sa.select(turns.c.state)
-    .where(_IN_CHAT, turns.c.state.isnot(None), turns.c.hidden.is_(None))
-    .order_by(turns.c.position.desc())
-    .limit(1)
-)
 _BY_KEY = (
     sa.select(turns.c.position, turns.c.role, turns.c.text, replies.c.id.label("reply_id"))
     .outerjoin(replies, same_turn(replies))
@@ -114,10 +108,6 @@ class History:
                     scores.insert(), [s | {"reply_id": reply_id} for s in log.scores]
                 )
             return reply_id, stored.turns
-
-    def state(self, conversation: Conversation) -> dict[str, Any]:
-        with self._database.read() as connection:
-            return connection.execute(_STATE, {"id": conversation.id}).scalar() or {}
 
     def import_chats(self, chats: Iterable[Chat]) -> dict[str, int]:
         """Store all of the chats or none. Returns how many turns each conversation gained.

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from dialogx.core.errors import NotFoundError
-from dialogx.core.turns import Transcript, check_conversation, check_message
+from dialogx.core.turns import Transcript, check_conversation, check_key, check_message, check_note
 from dialogx.db.conversations import (
     Conversation,
     append_turns,
@@ -17,9 +17,10 @@ from dialogx.db.conversations import (
 from dialogx.db.database import Database
 from dialogx.db.erasure import erased_until
 from dialogx.db.schema import conversations, turns
+from dialogx.db.slots import put_notes, refresh
 
 _KEYS_AT_ONCE = 500
-_KNOWN = sa.select(turns.c.key).where(
+_KNOWN = sa.select(turns.c.key, turns.c.position, turns.c.hidden).where(
     turns.c.conversation_id == sa.bindparam("id"),
     turns.c.key.in_(sa.bindparam("keys", expanding=True)),
 )
@@ -43,12 +44,8 @@ def record(database: Database, name: str, transcript: Transcript) -> bool:
                 stored = find_conversation(connection, name, lock=True)
         except NotFoundError:
             return not follows
-        known = {
-            key
-            for keys in _chunks([*follows, *messages])
-            for key in connection.execute(_KNOWN, {"id": stored.id, "keys": keys}).scalars()
-        }
-        if not known.issuperset(follows):
+        known = _known(connection, stored, [*follows, *messages])
+        if not known.keys() >= set(follows):
             return False
         if new := [item for item in messages.items() if item[0] not in known]:
             stored = append_turns(connection, name, new)
@@ -56,7 +53,15 @@ def record(database: Database, name: str, transcript: Transcript) -> bool:
             _hide(connection, stored, turns.c.key.in_(keys), "rewound")
         if transcript.restarted:
             _hide(connection, stored, turns.c.time <= transcript.restarted, "restart")
+        notes = [note for note in transcript.notes if note.key]
+        noted = _known(connection, stored, list({str(check_key(note.key)) for note in notes}))
+        put_notes(connection, stored.id, map(check_note, notes), noted)
         return True
+
+
+def _known(connection: Connection, stored: Conversation, keys: Sequence[str]) -> dict[str, Any]:
+    pages = (connection.execute(_KNOWN, {"id": stored.id, "keys": page}) for page in _chunks(keys))
+    return {row.key: row for page in pages for row in page}
 
 
 def _hide(connection: Connection, stored: Conversation, which: Any, why: str) -> None:
@@ -64,6 +69,7 @@ def _hide(connection: Connection, stored: Conversation, which: Any, why: str) ->
     if connection.execute(hiding.where(which).values(hidden=why, hidden_at=stored.turns)).rowcount:
         revised = conversations.update().values(revision=conversations.c.revision + 1)
         connection.execute(revised.where(conversations.c.id == stored.id))
+        refresh(connection, [stored.id])
 
 
 def _chunks(keys: Sequence[str]) -> Iterator[Sequence[str]]:

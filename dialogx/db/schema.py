@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from dialogx.core.settings import PARTS
 from dialogx.core.turns import Turn
 
-REVISION = "0001"  # the newest migration
+REVISION = "0002"  # the newest migration
 VERSION_TABLE = "dialogx_version"
 
 
@@ -142,6 +142,32 @@ scores = sa.Table(
     sa.Column("score", sa.Float, nullable=False),
     *(sa.Column(part, sa.Float, nullable=False) for part in PARTS),
     sqlite_with_rowid=False,
+)
+
+# A row for each change of a slot. A null value empties it.
+slots = sa.Table(
+    "dialogx_slots",
+    metadata,
+    _conversation(primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),  # "tracker", "entity" or "spent"
+    sa.Column("slot", AnyText, primary_key=True),
+    sa.Column("value", sa.JSON(none_as_null=True)),
+    sa.Column("confidence", sa.Float),
+    sa.Column("since", sa.Integer, nullable=False),
+    sa.Column("source", sa.Integer),
+    sa.Column("origin", sa.Text),
+    sa.Column(
+        "latest", sa.Integer, nullable=False
+    ),  # 1 for the last of a kind and slot that counts
+    sa.Index("dialogx_slots_latest", "conversation_id", "latest", "kind", "slot", "position"),
+)
+
+tracked = sa.Table(
+    "dialogx_tracked",
+    metadata,
+    _conversation(primary_key=True, autoincrement=False),
+    sa.Column("position", sa.Integer, nullable=False),  # the tracker has read up to here
 )
 
 # What was said up to `until` is not taken in from Rasa again.

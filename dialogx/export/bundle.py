@@ -1,6 +1,6 @@
-"""`dialogx export`: build the three graphs, check them, and publish the folder."""
+"""`dialogx export`: build the graphs, check them, and publish the folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from dialogx.agent.prompter import Prompter
 from dialogx.agent.relevance import Relevance
 from dialogx.agent.runtime import choose_device
 from dialogx.agent.scoring import Scorer
+from dialogx.agent.tracking.tracker import Tracker
 from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import (
     DECODER,
     DEFAULT_DECODER,
     ENCODER,
     RELEVANCE,
+    TRACKER,
     Manifest,
     checksum,
     write_manifest,
@@ -33,10 +35,11 @@ from dialogx.export.publish import check_destination, staged
 from dialogx.export.relevance import export_prefix, export_relevance
 from dialogx.export.samples import CALIBRATION, CHECK, sample_chats, sample_prompts
 from dialogx.export.tokenizer import save_decoder_tokenizer
+from dialogx.export.tracker import check_tracker, export_tracker, tracker_in
 from dialogx.models.adapter import merge, shipped_adapter
 from dialogx.models.decoder import PrefixedDecoder, load_tuned, read_tuning
 from dialogx.models.pretrained import load_decoder, load_encoder, read_config
-from dialogx.models.relevance import load_relevance, trained_encoder, weights_identity
+from dialogx.models.relevance import WEIGHTS, load_relevance, trained_encoder, weights_identity
 
 PRECISIONS = ("int8", "fp32")
 
@@ -51,6 +54,7 @@ def export_bundle(
     say: Callable[[str], None] = print,
     as_published: bool = False,
     default_decoder: str = DEFAULT_DECODER,
+    schema: Sequence[Path] = (),
 ) -> None:
     """The models default to the checkpoint's; the precision to 8 bits on a CPU, else fp32.
 
@@ -59,6 +63,7 @@ def export_bundle(
     if precision not in (None, *PRECISIONS):
         raise DialogxError(f"Unknown precision {precision!r}. Use {' or '.join(PRECISIONS)}.")
     check_destination(out)
+    tracking = tracker_in(checkpoint, schema)
     tuning = read_tuning(checkpoint)
     if tuning and as_published and not tuning.as_published:
         raise DialogxError(
@@ -66,6 +71,8 @@ def export_bundle(
             "Leave --recipe out."
         )
     as_published = tuning.as_published if tuning else as_published
+    if checkpoint and tracking and not tuning and not (checkpoint / WEIGHTS).exists():
+        checkpoint = None  # it holds the tracker alone
     encoder = encoder or trained_encoder(checkpoint)
     decoder = decoder or (tuning.source if tuning else default_decoder)
     read_config(encoder, "encoder", ["bert"])
@@ -105,6 +112,9 @@ def export_bundle(
         vectors = np.array([e.vector for e in served.turns(sample_chats(CHECK)[0].messages)])
         results = checks.check_encoder(served, bert, bert_tokenizer, int8)
         results += checks.check_relevance(scorer.relevance, gru, vectors)
+        if tracking:
+            export_tracker(*tracking, folder, int8)
+            results += check_tracker(Tracker(folder, device), tracking[0], int8)
         bar.update()
         spec = replace(decoder_spec(parts), z=bool(model.prefix))
         samples = sample_prompts(CHECK, *prompting)
@@ -121,6 +131,7 @@ def export_bundle(
 
         sources = {ENCODER: encoder, RELEVANCE: str(checkpoint or "dialogx"), DECODER: decoder}
         sources |= {DECODER: f"{decoder}, fine-tuned in {checkpoint}"} if tuning else {}
+        sources |= {TRACKER: f"{tracking[2].source}, fine-tuned"} if tracking else {}
         files = {path.name: checksum(path) for path in sorted(folder.iterdir())}
         write_manifest(
             folder,

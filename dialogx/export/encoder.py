@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from onnx import helper, numpy_helper
-from onnxruntime.transformers.fusion_options import FusionOptions
-from onnxruntime.transformers.optimizer import optimize_model
 from optimum.exporters.onnx import export
 from optimum.exporters.onnx.model_configs import BertOnnxConfig
 
 from dialogx.core.manifest import ENCODER, EncoderSpec
-from dialogx.export.graph import quantise, save
+from dialogx.export.optimise import in_blocks, save_optimised
 from dialogx.export.samples import CALIBRATION, sample_texts
 from dialogx.export.tokenizer import save_tokenizer
 
@@ -30,17 +27,11 @@ def export_encoder(bert: Any, tokenizer: Any, spec: EncoderSpec, folder: Path, i
     bert = copy.deepcopy(bert)
     del bert.encoder.layer[len(bert.encoder.layer) + 1 + spec.layer :]
     logging.getLogger("optimum").setLevel(logging.ERROR)
-    options = FusionOptions("bert")
-    options.use_multi_head_attention = True  # keeps the projections outside, to be quantised
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's remarks; the export is checked afterwards
         traced = Path(scratch) / "traced.onnx"
         export(bert, BertOnnxConfig(bert.config, task="feature-extraction"), traced, opset=17)
-        model = optimize_model(str(traced), "bert", optimization_options=options, opt_level=0)
-    model.topological_sort(is_deterministic=True)
-    if int8:
-        _quantise_products(model.model.graph)
-    save(model.model, folder / f"{ENCODER}.onnx")
+        save_optimised(traced, folder / f"{ENCODER}.onnx", in_blocks if int8 else None)
 
 
 @torch.inference_mode()
@@ -55,16 +46,3 @@ def reference_states(
     return [
         row[mask.bool()].numpy() for row, mask in zip(states, batch.attention_mask, strict=True)
     ]
-
-
-def _quantise_products(graph: Any) -> None:
-    weights = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
-        if node.op_type == "MatMul" and node.input[1] in weights:
-            weight = weights[node.input[1]]
-            arrays, attributes = quantise(numpy_helper.to_array(weight).T)
-            names = [f"{weight.name}_levels", f"{weight.name}_scales"]
-            graph.initializer.remove(weight)
-            graph.initializer.extend(map(numpy_helper.from_array, arrays, names))
-            inputs = [node.input[0], *names]
-            node.CopyFrom(helper.make_node("MatMulNBits", inputs, node.output, **attributes))

@@ -83,9 +83,9 @@ def quantise(weight: np.ndarray) -> tuple[list[np.ndarray], dict[str, Any]]:
     return [unsigned, scales[..., 0]], {"domain": CONTRIB, **attributes}
 
 
-def round_to_int8(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def round_to_int8(values: np.ndarray, top: int = 127) -> tuple[np.ndarray, np.ndarray]:
     """Levels and scales along the last axis, such that `levels * scales` is near `values`."""
-    scales = np.maximum(np.abs(values).max(-1, keepdims=True), 1e-12) / 127
+    scales = np.maximum(np.abs(values).max(-1, keepdims=True), 1e-12) / top
     return np.rint(values / scales).astype(np.int8), scales.astype(np.float32)
 
 

@@ -12,6 +12,7 @@ from dialogx.core.errors import DialogxError
 from dialogx.core.escapes import harmless
 from dialogx.core.settings import PARTS
 from dialogx.db.audit import Audit, Record
+from dialogx.report.changes import described
 
 _ASSETS = Path(__file__).parent / "assets"
 _DETAILED = 10  # candidates shown by part, besides the selected ones
@@ -29,7 +30,12 @@ _POLICY = (
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_templates.globals |= {"style": _STYLE, "script": _SCRIPT, "policy": _POLICY}
+_templates.globals |= {
+    "style": _STYLE,
+    "script": _SCRIPT,
+    "policy": _POLICY,
+    "described": described,
+}
 _templates.filters |= {"shown": harmless, "utc": lambda time: f"{time:%Y-%m-%d %H:%M:%S}"}
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
 

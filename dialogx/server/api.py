@@ -1,13 +1,16 @@
 """The routes that mirror `Agent`. Ids go in the body: any text may be one, and URLs get logged."""
 
+from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Header, Request
+from fastapi import APIRouter, BackgroundTasks, Header, Request
 from fastapi.responses import Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from dialogx.agent.agent import Agent
+from dialogx.core.errors import DialogxError
+from dialogx.core.slots import Note, Value
 from dialogx.core.times import parse_time, time_ago
 from dialogx.core.turns import Hit, Message, Reply, Transcript, check_key, to_json
 from dialogx.db.erasure import erase
@@ -52,11 +55,20 @@ class KeyedTurn(BaseModel):
     time: datetime
 
 
+class SlotNote(BaseModel):
+    key: str
+    slot: str
+    event: Literal["entity", "set", "spent"]
+    value: Any = None
+    confidence: float = Field(1, ge=0, le=1)
+
+
 class Mirroring(_Body):
     turns: list[KeyedTurn]
     follows: str | None = None
     rewound: list[str] = []
     restarted: datetime | None = None
+    notes: list[SlotNote] = []
 
 
 class Forgetting(BaseModel):
@@ -108,6 +120,11 @@ def api_routes(agent: Agent, workers: Workers) -> APIRouter:
         """Slot name -> value."""
         return json_response(agent.state(body.conversation))
 
+    @router.post("/slots", response_model=dict[str, Value])
+    def slots(body: _Body) -> Response:
+        """The state, with each value's confidence and the turn that it came from."""
+        return json_response(agent.slots(body.conversation))
+
     @router.post("/forget")
     def forget(body: Forgetting) -> dict[str, Any]:
         """Erase a conversation, or all turns older than an age."""
@@ -116,14 +133,20 @@ def api_routes(agent: Agent, workers: Workers) -> APIRouter:
         return erased._asdict() | {"dry_run": body.dry_run}
 
     @router.post("/transcripts")
-    def mirror(body: Mirroring) -> dict[str, bool]:
+    def mirror(body: Mirroring, afterwards: BackgroundTasks) -> dict[str, bool]:
         """For the Rasa tracker store: store the turns whose keys are new."""
         messages = {
             str(check_key(t.key)): Message(role=t.role, text=t.text, time=parse_time(t.time))
             for t in body.turns
         }
-        turns = Transcript(messages, body.follows, body.rewound, parse_time(body.restarted))
+        notes = [Note(**note.model_dump()) for note in body.notes]
+        turns = Transcript(messages, body.follows, body.rewound, parse_time(body.restarted), notes)
+        afterwards.add_task(track, body.conversation)
         return {"stored": record(agent.database, body.conversation, turns)}
+
+    def track(conversation: str) -> None:
+        with suppress(DialogxError):  # whoever next needs the state tries again, and is told
+            agent.track(conversation)
 
     return router
 

@@ -97,6 +97,7 @@ class DecoderTask:
         gru = _relevance_weights(out)
         self._tuning = Tuning(located(options.decoder), gru, *strategy, options.as_published)
         self.identity = digest(self._tuning, options.every_turn, options.ablations, splits)
+        self.paces: dict[str, float] = {}
         self.loss_weights = {"lm": 1.0} | ({"bow": _BAG_OF_WORDS} if options.z else {})
 
         cache = out / "decoder.examples.pt"

@@ -31,6 +31,7 @@ class Task(Protocol):
     model: torch.nn.Module
     identity: str  # of the data and the model: a run resumes only its own checkpoint
     loss_weights: dict[str, float]  # the weighted sum is minimised
+    paces: dict[str, float]  # a parameter whose name starts so learns at this share of the rate
     batches: dict[str, list[list[Any]]]  # "train", "valid" and perhaps "test"
 
     def collate(self, batch: Any) -> Sequence[torch.Tensor]: ...
@@ -45,6 +46,7 @@ class Schedule:
     seed: int = 0
     deadline: float = float("inf")  # on the clock of time.monotonic
     validate_every: int = 1000  # batches; also at the end of each epoch
+    least_batches: int = 0  # a small data set is gone through more often, to make up this many
 
 
 def train(
@@ -82,14 +84,14 @@ class _Run:
     ) -> None:
         self._accelerator, self._task, self._schedule, self._out = accelerator, task, schedule, out
         self._say = say if accelerator.is_main_process else lambda _: None
-        optimiser = torch.optim.AdamW(task.model.parameters(), schedule.learning_rate, fused=True)
+        optimiser = torch.optim.AdamW(_groups(task), schedule.learning_rate, fused=True)
         self._model, self._optimiser = accelerator.prepare(task.model, optimiser)
         self._checkpoint = Checkpoint(run_file(out, task.name), task.identity, task.model)
         saved = self._checkpoint.load(optimiser)
         self._done: int = saved.get("done", 0)  # batches, over all processes
         self._best: dict[str, Losses] = saved.get("best", {})
         self._epoch = len(task.batches["train"])
-        self._total = math.ceil(schedule.epochs * self._epoch)
+        self._total = max(math.ceil(schedule.epochs * self._epoch), schedule.least_batches)
         if saved:
             self._say(f"Resuming after batch {self._done:,} of {self._total:,}.")
 
@@ -102,7 +104,8 @@ class _Run:
                 self._step()
                 bar.update(self._done - before)
                 late = bool(self._summed(time.monotonic() > self._schedule.deadline))
-                periods = self._epoch, self._schedule.validate_every, self._total
+                epoch = max(self._epoch, self._schedule.least_batches // 10)
+                periods = epoch, self._schedule.validate_every, self._total
                 due = late or any(before // n < self._done // n for n in periods)
                 if due:
                     self._validate()
@@ -123,7 +126,7 @@ class _Run:
         through = (self._done + 0.5) / self._total
         rate = self._schedule.learning_rate * min(through / _WARM_UP, 1 - through)
         for group in self._optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group.get("pace", 1)
         self._model.train()
         losses, _ = self._losses(self._task.batches["train"][order[number % self._epoch]])
         accelerator.backward(self._combined(losses))
@@ -175,6 +178,14 @@ class _Run:
 
     def _log(self, split: str, values: Losses) -> None:
         self._accelerator.log({f"{split}/{name}": v for name, v in values.items()}, self._done)
+
+
+def _groups(task: Task) -> list[dict[str, Any]]:
+    by_pace: dict[float, list[torch.Tensor]] = {}
+    for name, parameter in task.model.named_parameters():
+        pace = next((pace for start, pace in task.paces.items() if name.startswith(start)), 1)
+        by_pace.setdefault(pace, []).append(parameter)
+    return [{"params": parameters, "pace": pace} for pace, parameters in by_pace.items()]
 
 
 @lru_cache(maxsize=2)

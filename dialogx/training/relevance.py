@@ -83,6 +83,7 @@ class RelevanceTask:
         """
         splits = read_splits(sources, every_turn)
         self._vectors = Vectors(source, encoder_spec(source), out)
+        self.paces: dict[str, float] = {}
         self.loss_weights = {"bow": 1.0, "l1": 1.0} | ({"pointer": pointer} if pointer else {})
         spec = self._vectors.encoder.spec
         start = None if from_scratch else shipped_relevance(self._vectors.identity, spec)

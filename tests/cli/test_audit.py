@@ -1,12 +1,16 @@
 import csv
 import io
 import json
+import re
 import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from dialogx import Agent
+from tests.bookings import TABLE, TRAIN
 
 HOSTILE = "=1+1 \x1b]0;title\x07\x1b[2J\x9b\0"
 
@@ -64,3 +68,12 @@ def test_a_report_replaces_only_a_report(agent, cli):
         cli("audit", "report")
     assert Path("report.html").stat().st_mode & 0o077 == 0
     assert "is not a report" in cli("audit", "report", "--out", "chats.db", status=1)
+
+
+def test_show_gives_each_value_with_its_source(tiny, cli, tmp_path):
+    with Agent(tmp_path / "chats.db", tiny / "tracker") as agent:
+        for text in TRAIN, TABLE, "forget the train":
+            agent.add("ana", text)
+    shown = cli("audit", "show", "ana")
+    assert re.search(r'\[table-day = "Sunday", confidence .*another slot, from turn 1\]', shown)
+    assert "[train-day is empty]" in shown

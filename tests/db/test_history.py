@@ -7,10 +7,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dialogx import DialogxError
+from dialogx.core.slots import Value
 from dialogx.core.turns import Chat, Message
 from dialogx.db.audit import Audit
 from dialogx.db.database import Database
 from dialogx.db.history import History
+from dialogx.db.slots import Slots
 
 
 @pytest.fixture
@@ -48,7 +50,7 @@ def test_times_and_states_are_kept(database):
     history.append("ana", Message(role="user", text="a", time=time, state={"day": "sunday"}), None)
     stored = history.append("ana", Message(role="assistant", text="b"), None)
     assert next(Audit(database).transcript("ana"))["time"] == time
-    assert history.state(stored) == {"day": "sunday"}
+    assert Slots(database).read(stored).state == {"day": Value("sunday", 1, 1, 1, "given")}
 
 
 def test_an_import_can_be_repeated_and_extended(database):

@@ -33,9 +33,9 @@ def chat(server):
     short = {"max_tokens": 4}
     server.post("turns", conversation=NAME, text=MARKUP, name="<i>Ana</i>")
     turn = {"role": "assistant", "text": "Filler.", "time": "2027-01-01T00:00:00Z"}
-    server.post(
-        "transcripts", conversation=NAME, turns=[turn | {"key": str(n)} for n in range(510)]
-    )
+    notes = [{"key": "0", "slot": "<i>pet</i>", "event": "entity", "value": MARKUP}]
+    turns = [turn | {"key": str(n)} for n in range(510)]
+    server.post("transcripts", conversation=NAME, turns=turns, notes=notes)
     server.post("messages", conversation=NAME, text=f"And {MARKUP}", settings=short)
     for number in range(55):
         server.post("messages", conversation=f"other {number}", text="Hello", settings=short)
@@ -75,6 +75,8 @@ def test_from_a_search_to_why_and_on_to_the_recalled_turn(chat, page):
     expect(page.locator("#candidates tr").nth(1)).to_contain_text(f"<i>Ana</i>: {MARKUP}")
     page.locator("#candidates a").first.click()
     expect(page.locator("article:target p")).to_have_text(MARKUP)
+    expect(page.locator("#turn-2 .slot")).to_contain_text('<i>pet</i> = "</script><img')
+    expect(page.locator("#turn-2 .slot")).to_contain_text("confidence 1.00, an entity in turn 2")
 
 
 def test_a_wrong_filter_is_explained(chat, page):

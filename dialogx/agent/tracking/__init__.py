@@ -1,0 +1,1 @@
+"""Dialogue state: the tracker's inputs, its graph, and the state that follows from its outputs."""
