@@ -13,6 +13,7 @@ from rasa.utils.endpoints import EndpointConfig
 
 from dialogx.client import Client
 from dialogx.components.events import METADATA, as_turn
+from dialogx.components.forms import Filler
 from dialogx.components.recorder import report
 from dialogx.components.startup import Startup, stopping_rasa
 from dialogx.core.errors import DialogxError
@@ -50,6 +51,10 @@ class DialogxNLG(TemplatedNaturalLanguageGenerator):
             # In one of our threads, so that ONNX Runtime's inherit its priority.
             self._agent = self._threads.submit(_open, store.history, options).result()
         self._settings, self._recorder, store.has_nlg = options, store.recorder, True
+        self.filler = store.filling.names and Filler(store.filling, store.recorder, self._agent)
+        if getattr(self._agent, "tracker", None):  # so that a form finds the state ready
+            behind = ThreadPoolExecutor(1, "dialogx-track", _give_way)
+            store.on_save = partial(behind.submit, self._agent.track)
 
     async def generate(
         self, utter_action: str, tracker: Any, output_channel: str, **kwargs: Any

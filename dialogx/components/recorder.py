@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from dialogx.components.events import first_new, transcript
+from dialogx.components.notes import Notes
 from dialogx.core.errors import DialogxError, UnavailableError
 from dialogx.core.turns import Transcript
 
@@ -21,6 +23,7 @@ class Recorder:
 
     def __init__(self, store: Any, record: Callable[[str, Transcript], bool]) -> None:
         self._store, self._record = store, record
+        self.notes: Notes | None = None  # set once the domain is known, if any slots are listed
         self._threads = ThreadPoolExecutor(4, "dialogx-record")
         self._behind: dict[str, Any] = {}  # conversation -> Rasa's sender id
         self._down = False  # while it is, no user waits for a write that would fail
@@ -29,7 +32,7 @@ class Recorder:
     async def record(self, conversation: str, tracker: Any) -> None:
         """Store the tracker's new turns, and any before them that are missing. May raise."""
         events = list(tracker.events)
-        if not (new := _news(events)):
+        if not (new := self._news(events)):
             return
         # A session's first turn follows nothing that this tracker knows of.
         if not (new.follows and await self._write(conversation, new)):
@@ -38,7 +41,7 @@ class Recorder:
     async def record_or_retry(self, conversation: str, tracker: Any) -> None:
         """Like `record`, but it neither raises nor keeps the user waiting."""
         if self._down:
-            if _news(list(tracker.events)):
+            if self._news(list(tracker.events)):
                 self._fall_behind(conversation, tracker.sender_id)
             return
 
@@ -54,10 +57,19 @@ class Recorder:
 
     async def _record_all(self, conversation: str, sender: Any, latest: Sequence[Any] = ()) -> None:
         whole = await self._store.retrieve_full_tracker(sender)
-        saved, unsaved = transcript(list(whole.events) if whole else []), transcript(latest)
+        saved, unsaved = self._read(list(whole.events) if whole else []), self._read(latest)
         await self._write(conversation, saved)
-        if unsaved.messages.keys() - saved.messages.keys() or unsaved.restarted != saved.restarted:
+        more = unsaved.messages.keys() - saved.messages.keys() or unsaved.notes
+        if more or unsaved.restarted != saved.restarted:
             await self._write(conversation, unsaved)
+
+    def _read(self, events: Sequence[Any], start: int = 0) -> Transcript:
+        notes = self.notes.of(events, start) if self.notes else []
+        return replace(transcript(events, start), notes=notes)
+
+    def _news(self, events: list[Any]) -> Transcript | None:
+        new = self._read(events, first_new(events))
+        return new if new.messages or new.rewound or new.restarted or new.notes else None
 
     async def _write(self, conversation: str, turns: Transcript) -> bool:
         loop = asyncio.get_running_loop()
@@ -82,11 +94,6 @@ class Recorder:
                 report("The missed turns of one conversation were not stored", error)
             self._down = False
         log.info("No missed turns are waiting now.")
-
-
-def _news(events: list[Any]) -> Transcript | None:
-    new = transcript(events, first_new(events))
-    return new if new.messages or new.rewound or new.restarted else None
 
 
 def report(what: str, error: BaseException) -> None:

@@ -1,6 +1,6 @@
 """The tracker store: wraps the project's own, and records each turn in dialogx once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,15 @@ from rasa.utils.endpoints import EndpointConfig
 
 from dialogx.client import Client
 from dialogx.components.events import mark_stored
+from dialogx.components.forms import Filling
+from dialogx.components.notes import Notes
 from dialogx.components.recorder import Recorder
 from dialogx.components.sql_store import CachedSQLTrackerStore
 from dialogx.components.startup import Startup, stopping_rasa
 from dialogx.core.errors import DialogxError
 from dialogx.core.rasa_names import NLG, RESPONSE, conversation_of
 from dialogx.core.settings import check_number
+from dialogx.core.slots import FILL_CONFIDENCE
 from dialogx.db.database import Database
 from dialogx.db.mirror import record
 
@@ -32,16 +35,20 @@ class DialogxTrackerStore(TrackerStore):
         server: str | None = None,
         server_token: str | None = None,
         compact: bool | int = False,
+        fill_slots: list[str] | dict[str, str] | None = None,
+        fill_confidence: float = FILL_CONFIDENCE,
         **unknown: Any,
     ) -> None:
         with stopping_rasa():
             if stray := [*unknown, *(["url"] if host else [])]:
                 raise DialogxError(
                     f"tracker_store in endpoints.yml has an unknown option {stray[0]!r}. It takes "
-                    "db, server, server_token and compact; your own store's go under `store:`."
+                    "db, server, server_token, compact, fill_slots and fill_confidence; your own "
+                    "store's go under `store:`."
                 )
             if db and server:
                 raise DialogxError("tracker_store has both db and server. Keep one of them.")
+            self.filling = Filling.parse(fill_slots, fill_confidence)
             self._store = _wrapped(store, domain, event_broker, compact)
             self.history: Client | Database
             if server:
@@ -51,8 +58,10 @@ class DialogxTrackerStore(TrackerStore):
             else:
                 self.history = Database(db)
                 self.recorder = Recorder(self._store, partial(record, self.history))
+        self.has_nlg = False
+        self.on_save: Callable[[str], object] = lambda _: None
         super().__init__(domain, event_broker)
-        self.has_nlg, Startup.store = False, self
+        Startup.store = self
 
     @property
     def domain(self) -> Any:
@@ -72,6 +81,11 @@ class DialogxTrackerStore(TrackerStore):
                     "This Rasa model was trained without dialogx. Run `dialogx init`, then "
                     "`rasa train`."
                 )
+            if self.filling.names:
+                if not self.has_nlg:
+                    raise DialogxError(f"fill_slots needs the nlg {NLG}. Run `dialogx init`.")
+                self.filling.check(domain)
+                self.recorder.notes = Notes(self.filling.names, domain)
         Startup.serving = True
 
     async def save(self, tracker: Any) -> None:
@@ -80,6 +94,7 @@ class DialogxTrackerStore(TrackerStore):
         finally:
             if conversation := conversation_of(tracker.sender_id):
                 await self.recorder.record_or_retry(conversation, tracker)
+                self.on_save(conversation)
 
     async def retrieve(self, sender_id: str) -> Any:
         return _marked(await self._store.retrieve(sender_id))

@@ -35,6 +35,7 @@ _RESPONSE = f"""\
 _STORE = f"""\
 type: {TRACKER_STORE}
 # db: postgresql://user:password@host/name  # default: DIALOGX_DB, or ./dialogx.db
+# fill_slots: [day, people]  # a form does not ask for these if the user has said them
 """
 
 

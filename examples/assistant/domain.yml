@@ -1,26 +1,32 @@
 version: "3.1"
 
-intents: [greet, goodbye, book_table, inform, stop, ask_hours, complain, affirm, deny, search_history, chat]
+intents: [greet, goodbye, book_table, ask_train, inform, stop, ask_hours, complain, affirm, deny, search_history, chat]
 
-entities: [day, people]
+entities: [day, people, time]
 
 slots:
   day:
     type: text
     influence_conversation: false
-    mappings:
+    mappings:  # dialogx recalls a day from a message with any of these intents
       - {type: from_entity, entity: day, intent: book_table}
-      - {type: from_entity, entity: day, not_intent: chat, conditions: [active_loop: table_form]}
+      - {type: from_entity, entity: day, intent: [ask_train, inform], conditions: [active_loop: table_form]}
   people:
     type: text
     influence_conversation: false
     mappings:
       - {type: from_entity, entity: people, intent: book_table}
-      - {type: from_entity, entity: people, not_intent: chat, conditions: [active_loop: table_form]}
+      - {type: from_entity, entity: people, intent: [ask_train, inform], conditions: [active_loop: table_form]}
+  time:
+    type: text
+    influence_conversation: false
+    mappings:
+      - {type: from_entity, entity: time, intent: book_table}
+      - {type: from_entity, entity: time, not_intent: chat, conditions: [active_loop: table_form]}
 
 forms:
   table_form:
-    required_slots: [day, people]
+    required_slots: [day, people, time]
 
 actions: [action_search_history]
 
@@ -35,8 +41,12 @@ responses:
     - text: For which day?
   utter_ask_people:
     - text: For how many people?
+  utter_ask_time:
+    - text: At what time?
+  utter_trains:
+    - text: Trains run every half hour, and the station is next door.
   utter_booked:
-    - text: "Booked: a table for {people} on {day}."
+    - text: "Booked: a table for {people} on {day} at {time}."
   utter_stopped:
     - text: All right, no booking.
   utter_offer_manager:

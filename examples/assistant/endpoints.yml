@@ -1,5 +1,6 @@
 tracker_store:
   type: dialogx.components.DialogxTrackerStore
+  fill_slots: [day, people]  # the form does not ask for these if the user has said them
   store:
     type: SQL
     dialect: sqlite

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 import pytest
+import yaml
 from rasa.core.tracker_store import SQLTrackerStore
 from rasa.shared.core.events import ActionExecuted, BotUttered, SessionStarted, UserUttered
 from rasa.shared.core.trackers import DialogueStateTracker
@@ -36,7 +37,9 @@ def action_port():
 @pytest.fixture(scope="module")
 def bot(folder, example, default_bundle, action_port):
     actions = {"action_endpoint": {"url": f"http://127.0.0.1:{action_port}/webhook"}}
-    with Rasa(folder, example, endpoints(folder, default_bundle) | actions) as server:
+    listed = yaml.safe_load((EXAMPLE / "endpoints.yml").read_text())["tracker_store"]["fill_slots"]
+    given = endpoints(folder, default_bundle, fill_slots=listed)
+    with Rasa(folder, example, given | actions) as server:
         yield server.ready()
 
 
@@ -131,8 +134,19 @@ def test_a_form_goes_on_after_chat(bot):
     assert ("Miso" in answer, again) == (True, "For which day?")
     assert bot.say("gus", "Friday") == ["For how many people?"]
     assert bot.say("gus", "/nlu_fallback")[-1] == "For how many people?"
-    assert bot.say("gus", "4") == ["Booked: a table for 4 on Friday."]
+    assert bot.say("gus", "4") == ["At what time?"]
+    assert bot.say("gus", "19:30") == ["Booked: a table for 4 on Friday at 19:30."]
     assert bot.say("gus", "a table for two please") == ["For which day?"]
+
+
+def test_a_form_asks_only_for_what_was_never_said(bot, db, stored):
+    for text in "hello", "I need a train on Sunday for six", *["/ask_hours"] * 17, "/session_start":
+        bot.say("kim", text)
+    assert bot.say("kim", "and a table for the same group that day") == ["At what time?"]
+    assert bot.say("kim", "7 pm") == ["Booked: a table for six on Sunday at 7 pm."]
+    (noted,) = stored(db, "kim", ["slots"])[2]
+    assert [(each["value"], each["source"]) for each in noted] == [("Sunday", 3), ("six", 3)]
+    assert bot.say("kim", "book a table") == ["For which day?"]  # the booking used them up
 
 
 def test_a_story_goes_on_after_chat(bot):

@@ -9,6 +9,7 @@ import pytest
 
 from dialogx.db.audit import Audit
 from dialogx.db.database import Database
+from tests.bookings import TABLE, TRAIN
 from tests.rasa_server import Rasa, endpoints
 from tests.servers import Dialogx, Postgres, free_port, redis, wait_until
 
@@ -65,8 +66,9 @@ def test_a_database_failure_sends_the_fallback_and_loses_no_turn(tmp_path, examp
 
 def test_a_remote_server_does_the_work(tmp_path, example, tiny, stored):
     db = tmp_path / "remote.db"
-    with Dialogx(db, tiny / "llama") as server:
-        given = endpoints(tmp_path, None, server=server.ready().url)
+    with Dialogx(db, tiny / "tracker") as server:
+        slots = {"day": "table-day", "people": "table-people", "time": "when"}
+        given = endpoints(tmp_path, None, server=server.ready().url, fill_slots=slots)
         with Rasa(tmp_path, example, given, DIALOGX_TOKEN=server.TOKEN) as bot:
             bot.ready().say("a/b", "/goodbye")
             assert FALLBACK not in bot.say("a/b", "/chat") + bot.say("default", "/chat")
@@ -75,7 +77,14 @@ def test_a_remote_server_does_the_work(tmp_path, example, tiny, stored):
                 (None, None), (None, None), ("rewound", None), ("rewound", 1), ("rewound", None),
             ]  # fmt: skip
             assert len(stored(db)) == 1
+            for text in TRAIN, '/book_table{"time": "8"}', "/stop", "/session_start":
+                bot.say("bo", text)
+            assert server.post("slots", conversation="bo")["when"]["stale"]
+            bot.say("cy", TRAIN)
+            assert bot.say("cy", TABLE) == ["At what time?"]  # by the server's tracker
+            assert bot.say("cy", "19:00") == ["Booked: a table for 6 on Sunday at 19:00."]
             server.kill()
+            assert bot.say("di", "/book_table") == ["For which day?"]
             assert bot.say("a/b", "/chat") == [FALLBACK]
             assert "that `dialogx serve` is running" in bot.log
 

@@ -20,7 +20,8 @@ from tests.rasa_server import EXAMPLE, endpoints, rasa
 
 MESSAGES = {
     "/chat": 30, "/greet": 8, "/ask_hours": 4, "/nlu_fallback": 4, "/complain": 4, "/affirm": 3,
-    "/deny": 2, "/book_table": 5, '/inform{"day": "Friday"}': 4, '/inform{"people": "4"}': 4,
+    "/deny": 2, "/book_table": 5, '/inform{"day": "Friday"}': 4,
+    '/inform{"people": "4", "time": "8"}': 4,
     '/inform{"day": "Sunday"}': 2, "/stop": 5, "/back": 6, "/restart": 0.1, "/session_start": 0.1,
 }  # fmt: skip
 LONG_STORY = """

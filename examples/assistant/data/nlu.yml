@@ -31,6 +31,18 @@ nlu:
       - book a table for [4](people) on [Friday](day)
       - reserve a table for [tomorrow](day)
       - do you have a table free on [Sunday](day)?
+      - a table for the same day as well
+      - and a table for all of us, please
+      - book a table at [19:30](time)
+
+  - intent: ask_train
+    examples: |
+      - I need a train
+      - is there a train on [Friday](day)?
+      - I need a train for [two](people) on [Monday](day)
+      - we want to take the train on [Saturday](day)
+      - when do the trains run?
+      - a train for [4](people) people, please
 
   - intent: inform
     examples: |
@@ -58,6 +70,10 @@ nlu:
       - we are [six](people)
       - [seven](people)
       - [eight](people)
+      - [19:00](time)
+      - at [12:30](time)
+      - [7 pm](time)
+      - around [8pm](time)
 
   - intent: stop
     examples: |
@@ -126,4 +142,8 @@ nlu:
 
   - regex: people
     examples: |
-      - \b(\d{1,2}|one|two|three|four|five|six|seven|eight)\b
+      - (?<!:)\b(\d{1,2}|one|two|three|four|five|six|seven|eight)\b(?!:| ?[ap]m\b)
+
+  - regex: time
+    examples: |
+      - \b\d{1,2}(:\d\d( ?[ap]m)?| ?[ap]m)\b

@@ -16,6 +16,11 @@ rules:
       - intent: ask_hours
       - action: utter_hours
 
+  - rule: Tell about trains
+    steps:
+      - intent: ask_train
+      - action: utter_trains
+
   - rule: Search the history
     steps:
       - intent: search_history
