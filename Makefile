@@ -4,7 +4,7 @@ INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constr
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
 ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli/test_audit.py tests/project
 
-.PHONY: chat rasa-demo test lint pytest pytest-rasa
+.PHONY: chat rasa-demo test lint tiny-bundles default-bundle pytest pytest-rasa pytest-beside-rasa
 
 chat: .venv/.chat
 	@.venv/bin/dialogx export --if-missing
@@ -21,18 +21,27 @@ lint: .venv/.test
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# The bundles come first, since Rasa's environment has no torch. Then both suites run at once.
-test: lint .venv-rasa/.rasa
+# Two jobs at a time. The bundles come before the tests, since Rasa's environment has no torch.
+test: .venv/.test .venv-rasa/.rasa
 	set -e; export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
-	.venv/bin/python -m tests.tiny "$$DIALOGX_TEST_BUNDLES" >/dev/null; \
-	.venv/bin/dialogx export "$$DIALOGX_TEST_BUNDLES/default"; \
-	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest pytest-rasa
+	export OMP_NUM_THREADS=1; \
+	$(MAKE) --no-print-directory --jobs=2 default-bundle lint tiny-bundles; \
+	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-beside-rasa
+
+tiny-bundles:
+	.venv/bin/python -m tests.tiny "$$DIALOGX_TEST_BUNDLES" >/dev/null
+
+default-bundle:
+	.venv/bin/dialogx export "$$DIALOGX_TEST_BUNDLES/default"
 
 pytest:
 	.venv/bin/pytest
 
 pytest-rasa:
-	.venv-rasa/bin/pytest --disable-warnings tests/components $(ALSO_BESIDE_RASA)
+	.venv-rasa/bin/pytest --disable-warnings tests/components
+
+pytest-beside-rasa:
+	.venv-rasa/bin/pytest --disable-warnings $(ALSO_BESIDE_RASA)
 
 .venv/bin/python:
 	python=$$(scripts/find-python 3.11 3.12 3.13 3.10) && "$$python" -m venv .venv

@@ -25,13 +25,15 @@ def test_commands_load_only_what_they_need():
     assert not imported("audit", "why") & {*HEAVY, "onnxruntime", "tokenizers", "alembic"}
 
 
-def test_chat_resume_recall_and_audit(cli):
+def test_chat_resume_recall_and_audit(cli, agent):
     lines = f"\ufeff{FACT}\r\n\r\nNice weather.\r\nIt rains.\r\n"
     assert len(cli("chat", "--max-tokens", 20, stdin=lines).splitlines()) == 3
     reply = json.loads(cli("chat", "--json", stdin=QUESTION))
     assert (reply["context"][0]["text"], reply["position"]) == (FACT, 8)
-    assert json.loads(cli("recall", "Miso the cat", "-k", 1, "--json"))[0]["text"] == FACT
-    assert FACT in cli("recall", "Miso the cat")
+    hits = json.loads(cli("recall", "Miso the cat", "-k", 3, "--json"))
+    expected = agent.recall("me", "Miso the cat", k=3)  # a random encoder's order is anyone's guess
+    assert [hit["position"] for hit in hits] == [hit.position for hit in expected]
+    assert FACT in cli("recall", "Miso the cat", "-k", 8)
     row = next(line for line in cli("audit", "why").splitlines() if line.endswith(f"user: {FACT}"))
     assert row.split()[:7] == [
         "1",
