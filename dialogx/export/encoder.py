@@ -13,7 +13,8 @@ from optimum.exporters.onnx import export
 from optimum.exporters.onnx.model_configs import BertOnnxConfig
 
 from dialogx.core.manifest import ENCODER, EncoderSpec
-from dialogx.export.optimise import in_blocks, save_optimised
+from dialogx.export.graph import save
+from dialogx.export.optimise import fused, in_blocks, quantise_products
 from dialogx.export.samples import CALIBRATION, sample_texts
 from dialogx.export.tokenizer import save_tokenizer
 
@@ -31,7 +32,10 @@ def export_encoder(bert: Any, tokenizer: Any, spec: EncoderSpec, folder: Path, i
         warnings.simplefilter("ignore")  # the tracer's remarks; the export is checked afterwards
         traced = Path(scratch) / "traced.onnx"
         export(bert, BertOnnxConfig(bert.config, task="feature-extraction"), traced, opset=17)
-        save_optimised(traced, folder / f"{ENCODER}.onnx", in_blocks if int8 else None)
+        model = fused(traced)
+    if int8:
+        quantise_products(model.graph, in_blocks)
+    save(model, folder / f"{ENCODER}.onnx")
 
 
 @torch.inference_mode()

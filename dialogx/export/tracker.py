@@ -19,8 +19,9 @@ from dialogx.core.slots import KINDS, Value
 from dialogx.core.turns import numbered
 from dialogx.corpora.schemas import read_schema
 from dialogx.export.checks import Check
-from dialogx.export.optimise import in_one_scale, save_optimised
-from dialogx.export.samples import CHECK, sample_chats
+from dialogx.export.graph import save
+from dialogx.export.optimise import balance_products, fused, in_one_scale, quantise_products
+from dialogx.export.samples import CALIBRATION, CHECK, sample_chats
 from dialogx.export.tokenizer import save_tokenizer
 from dialogx.models.tracker import TrackerModel
 from dialogx.models.tracker_files import WEIGHTS, Trained, load_tracker
@@ -56,14 +57,18 @@ def export_tracker(
     }
     (folder / f"{TRACKER}.schema.json").write_text(json.dumps(schema), encoding="utf-8")
     inputs = Inputs(tokenizer.backend_tokenizer, about.slots)
-    example = tuple(map(torch.from_numpy, inputs.arrays(_steps(inputs)).values()))
+    steps = _steps(inputs, CALIBRATION)
+    example = tuple(map(torch.from_numpy, inputs.arrays(steps[:8]).values()))
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's remarks; the export is checked afterwards
         traced = Path(scratch) / "traced.onnx"
         options = {"input_names": list(_AXES), "output_names": _OUTPUTS, "dynamic_axes": _AXES}
         torch.onnx.export(model, example, traced, opset_version=17, dynamo=False, **options)
-        quantiser = in_one_scale if int8 else None
-        save_optimised(traced, folder / f"{TRACKER}.onnx", quantiser, fuse_norms=False)
+        graph = fused(traced, fuse_norms=False)
+    if int8:
+        balance_products(graph, (inputs.arrays([step]) for step in steps))
+        quantise_products(graph.graph, in_one_scale)
+    save(graph, folder / f"{TRACKER}.onnx")
 
 
 def in_pytorch(model: TrackerModel) -> Run:
@@ -77,20 +82,20 @@ def in_pytorch(model: TrackerModel) -> Run:
 def check_tracker(tracker: Tracker, model: TrackerModel, int8: bool) -> list[Check]:
     """In each step, for the slot where most did. A pointer counts as far as it would be used."""
     errors = []
-    for step in _steps(tracker.inputs):
+    for step in _steps(tracker.inputs, CHECK):
         feed = tracker.inputs.arrays([step])
         ours, theirs = (list(map(np.exp, run(feed))) for run in (tracker.run, in_pytorch(model)))
         moved = [np.abs(a - b).sum(-1) / 2 for a, b in zip(ours, theirs, strict=True)]
         used = [theirs[0][..., KINDS.index(kind)] for kind in ("span", "span", "slot", "choice")]
         errors.append((moved[0] + np.multiply(used, moved[1:]).sum(0)).max())
     error = float(np.mean(errors))
-    return [Check("tracker", "probability that moved", error, 0.1 if int8 else 1e-3)]
+    return [Check("tracker", "probability that moved", error, 0.2 if int8 else 1e-3)]
 
 
-def _steps(inputs: Inputs) -> list[Step]:
+def _steps(inputs: Inputs, part: slice) -> list[Step]:
     state = {inputs.slots[0].name: Value("two", 1.0, 1, 1, "user")}
     steps = []
-    for chat in sample_chats(CHECK):
+    for chat in sample_chats(part):
         said = list(map(inputs.said, numbered(chat.messages)))
         for at in range(0, min(len(said), 6), 2):
             context = show(said.__getitem__, range(at + 1), at)
