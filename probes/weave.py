@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dialogx.core.turns import Message
 from dialogx.core.words import words
+from dialogx.training import small_talk
 
 HERE = Path(__file__).parent
 _VALID_EVERY = 12
@@ -29,7 +30,8 @@ class Probe(NamedTuple):
 
 
 def read(name: str, split: str | None = None) -> list[Case]:
-    lines = (HERE / f"{name}.jsonl").read_text("utf-8").splitlines()
+    path = small_talk.FILE if name == "filler" else HERE / f"{name}.jsonl"
+    lines = path.read_text("utf-8").splitlines()
     held_out = [number % _VALID_EVERY == 0 for number in range(len(lines))]
     pairs = zip(lines, held_out, strict=True)
     return [json.loads(line) for line, out in pairs if not split or out == (split == "valid")]

@@ -93,7 +93,7 @@ def make_tracker(sources):
     data["valid"] = [bookings.write(out / "valid.jsonl", 20, seed=1)]
     task = TrackerTask(str(sources / "bert"), read_schema([bookings.SCHEMA]), data)
     task.paces = {}  # this BERT has everything to learn
-    train(lambda: task, Schedule(1, 3e-3, least_batches=800), out, print)
+    train(lambda: task, Schedule(1, 3e-3, least_batches=1000), out, print)
 
 
 def build(root):

@@ -179,10 +179,8 @@ class Agent:
             self._states.catch_up(stored, memory_of, stored.turns - 1)
             if key and (answered := self._history.reply_to(stored, key)):
                 return Stream.of(self._logged(answered, self._states.read(stored)))
-            memory, turn = (
-                memory_of(stored, stored.turns - 1),
-                Turn(**vars(message), position=stored.turns),
-            )
+            memory = memory_of(stored, stored.turns - 1)
+            turn = Turn(**vars(message), position=stored.turns)
             scores = self.scorer.score(memory, asked, encoded.vector, chosen.weights)
             clock.lap("select")
             self._states.track(stored, memory, scores, turn)

@@ -80,15 +80,14 @@ class Slots:
         spent = {row.slot: row for row in rows if row.kind == SPENT}
         found: dict[str, dict[str, Value]] = {TRACKER: {}, ENTITY: {}}
         for slot, value in imported.items():
-            found[TRACKER][slot] = _aged(
-                Value(value, 1.0, start, start, "given"), time, spent.get(slot)
-            )
+            held = Value(value, 1.0, start, start, "given")
+            found[TRACKER][slot] = _aged(held, time, spent.get(slot))
         for row in rows:
             if row.kind != SPENT and row.position > start:
                 found[row.kind].pop(row.slot, None)
                 if row.value is not None:
-                    value = Value(*(getattr(row, field) for field in VALUE_FIELDS))
-                    found[row.kind][row.slot] = _aged(value, row.time, spent.get(row.slot))
+                    held = Value(*(getattr(row, field) for field in VALUE_FIELDS))
+                    found[row.kind][row.slot] = _aged(held, row.time, spent.get(row.slot))
         return Stored(max(position, start), found[TRACKER], found[ENTITY])
 
     def write(

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dialogx.core.errors import DialogxError
-from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE
+from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE, TRACKER
 
 _GRAPHS = ("onnx", "onnx.data", "prefix.onnx", "prefix.onnx.data")
-_SUFFIXES = (*_GRAPHS, "tokenizer.json", "centre.npy", "blank.npy")
-_BUNDLE_FILES = {MANIFEST} | {f"{p}.{s}" for p in (ENCODER, RELEVANCE, DECODER) for s in _SUFFIXES}
+_SUFFIXES = (*_GRAPHS, "tokenizer.json", "schema.json", "centre.npy", "blank.npy")
+_BUNDLE_FILES = {MANIFEST} | {
+    f"{p}.{s}" for p in (ENCODER, RELEVANCE, TRACKER, DECODER) for s in _SUFFIXES
+}
 
 
 def check_destination(out: Path) -> None:

@@ -8,7 +8,7 @@ _ORIGINS = {
     "user": "from",
     "assistant": "offered in",
     "slot": "as in another slot, from",
-    "choice": "a listed value, chosen in",
+    "choice": "inferred from",
     "entity": "an entity in",
     "given": "imported with",
 }

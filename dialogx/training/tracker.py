@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from dialogx.agent.tracking.inputs import Inputs
 from dialogx.core.slots import KINDS, Slot
+from dialogx.core.turns import numbered
 from dialogx.corpora.labels import read_labelled
 from dialogx.models.pretrained import located
 from dialogx.models.relevance import weights_identity
@@ -17,6 +18,7 @@ from dialogx.models.tracker_files import Trained, new_tracker, save_tracker
 from dialogx.training.checkpoint import digest
 from dialogx.training.data import Sources
 from dialogx.training.mentions import learn_spellings
+from dialogx.training.small_talk import interrupted
 from dialogx.training.tracker_examples import Example, Examples
 
 EPOCHS, LEAST_BATCHES, RATE = 4, 1500, 4e-4
@@ -73,10 +75,10 @@ class TrackerTask:
         self._tracker, self._about = tracker, Trained(located(source), list(slots), spellings)
         taught = {name for chat in chats["train"] for each in chat for name in each.state or {}}
         self._examples = Examples(Inputs(tokenizer.backend_tokenizer, slots), spellings, taught)
-        self.batches = {
-            split: _batches([each for chat in found for each in self._examples.of(chat)])
-            for split, found in chats.items()
-        }
+        chance, self.batches = random.Random(0), {}
+        for split, found in chats.items():
+            told = (interrupted(c, chance) if split == "train" else numbered(c) for c in found)
+            self.batches[split] = _batches([e for chat in told for e in self._examples.of(chat)])
 
     def collate(self, batch: Sequence[Example]) -> list[Tensor]:
         chance = random.Random(int(torch.randint(2**62, ()))) if self.model.training else None

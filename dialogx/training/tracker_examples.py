@@ -11,7 +11,7 @@ import numpy as np
 from dialogx.agent.tracking.inputs import Inputs, Said, Step, show
 from dialogx.core.slots import DONTCARE, KINDS, Value, as_text
 from dialogx.core.spelling import Words, folded_label
-from dialogx.core.turns import Message, numbered
+from dialogx.core.turns import Turn
 from dialogx.training.mentions import Spellings
 
 _LONGEST_CHAT = 48  # turns; a longer one is cut up
@@ -43,8 +43,8 @@ class Examples:
         listed = [(at, value) for at, slot in enumerate(self._slots) for value in slot.choices]
         self._choices = {(at, folded_label(v)): n for n, (at, v) in enumerate(listed, 1)}
 
-    def of(self, chat: Sequence[Message]) -> Iterator[Example]:
-        turns, state = numbered(chat), dict[str, Value]()
+    def of(self, turns: Sequence[Turn]) -> Iterator[Example]:
+        state: dict[str, Value] = {}
         for first in range(0, len(turns), _LONGEST_CHAT):
             lead = min(first, 3)  # turns that are only context
             part, states = turns[first - lead : first + _LONGEST_CHAT], {}
@@ -80,6 +80,7 @@ class Examples:
 
     def _mark(self, step: Step, words: list[Words], after: dict[str, Value], *out: Any) -> None:
         kinds, spans, lenders, choices = out
+        now, recent = step.context[-1].said.turn.position, step.starts()[-3:][0]
         held = np.array([_key(step.state.get(self._slots[at].name)) for at in step.slots], object)
         for column, index in enumerate(step.slots):
             name = self._slots[index].name
@@ -87,10 +88,13 @@ class Examples:
             kinds[column] = held[column] == key, key is None and bool(held[column]), key == DONTCARE
             if key and key != DONTCARE:
                 found = sorted(_spans(step, words, {key, *self._aliases.get((name, key), ())}))
-                for number, span in enumerate(found[-_MENTIONS:]):
-                    spans[column, number] = span
                 lenders[column, : len(held)] = held == key
                 lenders[column, column] = False
+                is_copy = lenders[column].any() and key not in ("yes", "no")
+                if is_copy and after[name].since == now and not (found and found[-1][0] >= recent):
+                    continue  # left a choice, the model guesses from the list and never copies
+                for number, span in enumerate(found[-_MENTIONS:]):
+                    spans[column, number] = span
                 choices[column] = self._choices.get((index, key), -1)
 
     def _tracked(self, example: Example, chance: random.Random) -> list[int]:

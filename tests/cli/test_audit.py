@@ -75,5 +75,5 @@ def test_show_gives_each_value_with_its_source(tiny, cli, tmp_path):
         for text in TRAIN, TABLE, "forget the train":
             agent.add("ana", text)
     shown = cli("audit", "show", "ana")
-    assert re.search(r'\[table-day = "Sunday", confidence .*another slot, from turn 1\]', shown)
+    assert re.search(r"\[table-people = 6, confidence [01]\.\d\d, .*from turn 1\]", shown)
     assert "[train-day is empty]" in shown

@@ -69,6 +69,7 @@ def test_a_remote_server_does_the_work(tmp_path, example, tiny, stored):
     with Dialogx(db, tiny / "tracker") as server:
         slots = {"day": "table-day", "people": "table-people", "time": "when"}
         given = endpoints(tmp_path, None, server=server.ready().url, fill_slots=slots)
+        given["tracker_store"]["fill_confidence"] = 0.3  # of a tiny tracker
         with Rasa(tmp_path, example, given, DIALOGX_TOKEN=server.TOKEN) as bot:
             bot.ready().say("a/b", "/goodbye")
             assert FALLBACK not in bot.say("a/b", "/chat") + bot.say("default", "/chat")

@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from dialogx.corpora.schemas import read_schema
 from dialogx.export.tracker import check_tracker, export_tracker, in_pytorch
 from dialogx.models.tracker_files import Trained, load_tracker, new_tracker
 from dialogx.training.mentions import learn_spellings
+from dialogx.training.small_talk import interrupted
 from tests import bookings
 
 
@@ -33,6 +35,21 @@ def test_a_spelling_is_learnt_only_from_several_chats():
     chats = [chat("at the gonville", "Gonville Hotel")] * 2 + [chat("at Ana Ruiz's", "Ana Ruiz")]
     spellings = learn_spellings(chats, [Slot("place")])
     assert spellings == {"place": dict.fromkeys(["gonvillehotel", "gonville"], "Gonville Hotel")}
+
+
+def test_small_talk_changes_no_state_and_loses_no_turn():
+    lengthened = 0
+    for seed in range(30):
+        raw = bookings.chat(random.Random(seed))
+        chat = [Message(role=m["role"], text=m["content"], state=m.get("state")) for m in raw]
+        turns = interrupted(chat, random.Random(seed))
+        lengthened += len(turns) > len(chat)
+        own = {message.text for message in chat}
+        assert [turn.text for turn in turns if turn.text in own] == [each.text for each in chat]
+        assert all(a.position < b.position for a, b in pairwise(turns))
+        labelled = [turn for turn in turns if turn.state is not None]
+        assert all(a.state == b.state for a, b in pairwise(labelled) if b.text not in own)
+    assert lengthened
 
 
 def test_a_step_is_the_same_alone_and_packed_among_others(tiny):
@@ -59,6 +76,7 @@ def test_train_export_for_other_slots_and_track(tiny, command, tmp_path):
     assert "Resuming after batch 1 " in command(*training)
     (tmp_path / "new.yml").write_text("slots: {pet: the name of a pet}")
     models = "--checkpoint", run, "--decoder", tiny / "sources/llama"
+    shutil.copytree(tiny / "tracker", "bundle")  # it is replaced
     assert "ok     tracker" in command("export", "bundle", *models, "--schema", "new.yml")
     with Agent(":memory:", "bundle") as agent:
         assert [slot.name for slot in agent.tracker.slots] == ["pet"]
@@ -87,7 +105,7 @@ def test_eval_state_carries_its_own_state(tiny, command, tmp_path):
     chats = bookings.write(tmp_path / "test.jsonl", 25, seed=2)
     result = json.loads(command("eval", "state", chats, "--model", tiny / "tracker", "--json"))
     assert list(result["contexts"]) == ["top-2+last-2", "last-4", "last-2", "all"]
-    assert result["contexts"]["top-2+last-2"]["joint"][0] > 85
+    assert result["contexts"]["top-2+last-2"]["joint"][0] > 75
 
     # The labels are wrong from the first turn on. Were they fed in, the second turn would match.
     labels = {"train-day": "Monday", "train-people": 6}

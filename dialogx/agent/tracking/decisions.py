@@ -40,7 +40,7 @@ class Decider:
         index, now = step.slots[column], step.context[-1].said.turn.position
         slot, first = self._slots[index], self._first_choice[index]
         spellings = self._spellings.get(slot.name, {})
-        found = [(kinds[_DONTCARE], DONTCARE, 1.0, now, "user")]
+        found = [(kinds[_DONTCARE], DONTCARE, 1.0, now, "choice")]
         for log_p, text, source, role in _spans(step, kinds[_SPAN] + starts, ends):
             found.append((log_p, spellings.get(folded(text), text), 1.0, source, role))
         for other in np.flatnonzero(kinds[_SLOT] + others[: len(step.slots)] > _UNLIKELY).tolist():
