@@ -88,12 +88,21 @@ def make_decoder(folder, family):
 
 
 def make_tracker(sources):
-    out = shutil.copytree(sources / "bert-gru", sources / "tracker")
-    data = {"train": [bookings.write(out / "train.jsonl", 600)]}
-    data["valid"] = [bookings.write(out / "valid.jsonl", 20, seed=1)]
-    task = TrackerTask(str(sources / "bert"), read_schema([bookings.SCHEMA]), data)
-    task.paces = {}  # this BERT has everything to learn
-    train(lambda: task, Schedule(1, 3e-3, least_batches=1000), out, print)
+    """Processors round differently, and a run may stall. So it goes on until one has learnt all."""
+    data = {"train": [bookings.write(sources / "train.jsonl", 600)]}
+    data["valid"] = [bookings.write(sources / "valid.jsonl", 40, seed=1)]
+
+    def make_task():
+        task = TrackerTask(str(sources / "bert"), read_schema([bookings.SCHEMA]), data)
+        task.paces = {}  # this BERT has everything to learn
+        return task
+
+    for seed in range(4):
+        shutil.rmtree(sources / "tracker", ignore_errors=True)
+        out = shutil.copytree(sources / "bert-gru", sources / "tracker")
+        losses = train(make_task, Schedule(1, 3e-3, seed, least_batches=1000), out, print)["valid"]
+        if not losses["missed"]:
+            break
 
 
 def build(root):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dialogx.core.spelling import folded, folded_label, units
 
 DONTCARE = "dontcare"
-FILL_CONFIDENCE = 0.9  # by default, a form asks about any value that is less sure
+FILL_CONFIDENCE = 0.8  # by default, a form asks about any value that is less sure
 TYPES = ("text", "categorical", "bool", "float")
 # What the tracker may do to a slot. The last three are SOM-DST's "update", by TripPy's sources.
 KINDS = ("keep", "delete", "dontcare", "span", "slot", "choice")
