@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from dialogx import Agent
@@ -14,14 +15,17 @@ from dialogx.evaluation.state import counted
 from dialogx.export.tracker import in_pytorch
 from dialogx.models.tracker_files import load_tracker
 
+BLOCK = 20  # chats on one side, then on the other: right after a switch, both run slower
+
 
 def beside_pytorch(agent: Agent, checkpoint: Path, chats: list) -> None:
     """Each carries its own state, with last-4 as context, so that only tracking is timed."""
     tracker = agent.tracker
     runs = {"dialogx": tracker.run, "PyTorch fp32": in_pytorch(load_tracker(checkpoint)[0])}
     times, counts = {name: [] for name in runs}, {name: Counter() for name in runs}
-    for turns in map(numbered, chats):
-        for name, tracker.run in runs.items():
+    for first, name in product(range(0, len(chats), BLOCK), runs):
+        tracker.run = runs[name]
+        for turns in map(numbered, chats[first : first + BLOCK]):
             state = {}
             for at, turn in enumerate(turns):
                 if turn.role == "user":

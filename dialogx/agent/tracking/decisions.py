@@ -29,6 +29,8 @@ class Decider:
         state, kinds = dict(step.state), np.exp(outputs[0][: len(step.slots)])
         for column in np.flatnonzero(kinds[:, _KEEP] < _SETTLED).tolist():
             name = self._slots[step.slots[column]].name
+            if name not in state and kinds[column, _KEEP] > 0.5:  # no value can be likelier
+                continue
             ways = self._ways(step, column, *(each[column] for each in outputs))
             now = step.context[-1].said.turn.position
             if chosen := _likeliest(state.pop(name, None), kinds[column], ways, now):
