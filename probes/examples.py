@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dialogx.agent.corrections import Rival, rivals
-from dialogx.agent.features import measure
+from dialogx.agent.corrections import Rival, contest, rivals
+from dialogx.agent.features import ATTENDED, measure
 from dialogx.agent.memory import Memory
 from dialogx.agent.replay import memories
+from dialogx.agent.scope import Scope
 from dialogx.core.evidence import common_words, needs
 from dialogx.core.turns import Message, numbered
 from dialogx.corpora import read_chats
@@ -90,7 +91,8 @@ def _example(
 ) -> Example:
     """`vector` marks a message of the chat itself. `pair` is a fact and its latest form."""
     query, owners = scorer.encoder.query(text), memory.owners.values
-    features = measure(memory, query, memory.read(query.vector if vector is None else vector))
+    reading = memory.reader(query.vector if vector is None else vector)(ATTENDED)
+    features = measure(memory, query, reading, Scope(memory, query, whole=True))
     values = np.array(list(features.of_passages.values()), np.float32).T
     meets = np.array([np.isin(owners, list(turns)) for turns in wanted])
     always_seen = (owners == owners[-1]) & (vector is not None)
@@ -118,7 +120,7 @@ def _example(
     if not pair:
         return example
     anchor, latest = memory.starts.values[list(pair)].tolist()
-    found = rivals(memory, anchor, query.stems, features, features.rough)
+    found = rivals(memory, contest(memory, anchor, features, features.rough), query.stems, features)
     places = [anchor, *(rival.passage for rival in found)]
     if latest not in places:
         return example

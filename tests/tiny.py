@@ -117,14 +117,16 @@ def build(root):
     make_tracker(sources)
     for family in ("gpt2", "llama"):
         make_decoder(sources / family, family)
-    for bundle, encoder, checkpoint, decoder, precision in [
-        ("gpt2", "bert", "bert-gru", "gpt2", "fp32"),
-        ("llama", "bert", "bert-gru", "llama", "fp32"),
-        ("tracker", "bert", "tracker", "llama", "fp32"),
-        ("int8", "other-bert", "other-bert-gru", "llama", "int8"),
+    for bundle, encoder, checkpoint, decoder, *target in [
+        ("gpt2", "bert", "bert-gru", "gpt2", "cpu", "fp32"),
+        ("llama", "bert", "bert-gru", "llama", "cpu", "fp32"),
+        ("tracker", "bert", "tracker", "llama", "cpu", "fp32"),
+        ("cuda", "bert", "tracker", "llama", "cuda", "fp16"),
+        ("tensorrt", "bert", "bert-gru", "gpt2", "tensorrt", "fp16"),
+        ("int8", "other-bert", "other-bert-gru", "llama", "cpu", "int8"),
     ]:
         models = str(sources / encoder), str(sources / decoder), sources / checkpoint
-        export_bundle(root / bundle, *models, "cpu", precision)
+        export_bundle(root / bundle, *models, *target)
 
 
 if __name__ == "__main__":

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dialogx.agent.answer import Answer, Clock, choose_context, logged_reply
+from dialogx.agent.devices import choose_device
 from dialogx.agent.encoder import CACHE_VERSION, Encoded, Encoder
 from dialogx.agent.memories import Memories
 from dialogx.agent.memory import Memory
 from dialogx.agent.relevance import Relevance
-from dialogx.agent.runtime import choose_device
 from dialogx.agent.scoring import Scorer
 from dialogx.agent.stream import Stream
 from dialogx.agent.tracking.states import States
 from dialogx.agent.tracking.tracker import Tracker
 from dialogx.agent.writer import Writer
 from dialogx.core.errors import DialogxError, NotFoundError
-from dialogx.core.manifest import RELEVANCE, bundle_folder, read_manifest, verify_files
+from dialogx.core.manifest import bundle_folder, read_manifest, verify_files
 from dialogx.core.progress import progress
 from dialogx.core.selection import best
 from dialogx.core.settings import Settings, check_number
@@ -63,13 +63,15 @@ class Agent:
         self.settings = manifest.defaults.override(settings)
         verify_files(folder, manifest)
         asked = device or os.environ.get("DIALOGX_DEVICE") or "auto"
-        self.device, self.device_reason = choose_device(asked, folder / f"{RELEVANCE}.onnx")
+        self.device, self.device_reason = choose_device(asked, folder, manifest)
         self.encoder = Encoder(folder, manifest.encoder, self.device)
         self.relevance = Relevance(folder, manifest.relevance, self.device)
         self.scorer = Scorer(self.encoder, self.relevance)
         self.tracker = Tracker(folder, self.device) if manifest.has_tracker else None
         self._writer: Writer | None = None
         self._loading = threading.Lock()
+        if self.device != "cpu":  # engines are built and graphs captured before any chat begins
+            self.load_decoder()
         self.database = db if isinstance(db, Database) else Database(db)
         self._history = History(self.database)
         self.caches = Caches(self.database, f"{manifest.memory_fingerprint}.{CACHE_VERSION}")
@@ -208,7 +210,7 @@ class Agent:
                 timings_ms=clock.laps,
             )
 
-        return Stream(answer.prompt.context, answer.write(keep))
+        return Stream(answer.prompt.context, answer.write(keep, conversation))
 
     def complete(self, messages: Sequence[Message], **settings: Any) -> Stream:
         """Answer the last of `messages` from the others. Nothing is stored; the reply's id is 0."""
@@ -255,6 +257,8 @@ class Agent:
     def forget(self, conversation: str) -> int:
         """Erase a conversation with its vectors and log. Returns the number of turns erased."""
         self._memories.drop(check_conversation(conversation))
+        if self._writer:
+            self._writer.forget(conversation)
         return erase(self.database, conversation).turns
 
     def _settings(self, given: dict[str, Any]) -> Settings:

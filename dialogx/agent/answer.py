@@ -44,9 +44,11 @@ class Answer:
         self.prompt = writer.prompt(list(self._selected.values()), settings, scores)
         clock.lap("select")
 
-    def write(self, keep: Callable[[str, str], Reply]) -> Generator[str, None, Reply]:
+    def write(
+        self, keep: Callable[[str, str], Reply], conversation: str | None = None
+    ) -> Generator[str, None, Reply]:
         """Yield the pieces, then hand `keep` the text and how it ended."""
-        pieces, text = self._writer.write(self.prompt, self._settings), ""
+        pieces, text = self._writer.write(self.prompt, self._settings, conversation), ""
         try:
             while True:
                 piece = next(pieces)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dialogx.agent.features import Features
-from dialogx.agent.lexical import bm25
+from dialogx.agent.lexical import Overlap, bm25
 from dialogx.agent.memory import Memory
 from dialogx.core.selection import best
 from dialogx.core.words import Word, words
@@ -31,27 +31,43 @@ class Rival(NamedTuple):
     phrases: set[str]
 
 
-def rivals(
-    memory: Memory, anchor: int, asked: Collection[str], features: Features, scores: np.ndarray
-) -> list[Rival]:
-    """The same speaker's later statements that may correct `anchor`, the best passage so far.
+class Contest(NamedTuple):
+    anchor: int  # the best passage so far
+    words: list[Word]  # its
+    overlap: Overlap  # of each passage with those
+    passages: np.ndarray  # that may correct it
+
+
+def contest(memory: Memory, anchor: int, features: Features, scores: np.ndarray) -> Contest:
+    """The same speaker's later statements that may correct `anchor`. `scores` are by row.
 
     "I sold the Fiat" shares no word with "What car do I drive?", but does with "I drive a Fiat".
     """
-    speakers, asking = memory.speaker.values, memory.style.asking
-    later = np.flatnonzero((speakers == speakers[anchor]) & (asking < 0.7))
-    later = later[memory.owners.values[later] > memory.owners.values[anchor]]
+    speakers, changing = memory.speaker.values, memory.changing.values
+    later = (speakers == speakers[anchor]) & (memory.style(slice(None)).asking < 0.7)
+    later[: memory.owners.values.searchsorted(memory.owners.values[anchor], "right")] = False
     if features.third_person:  # friends go back to a subject often, and seldom to correct it
-        later = later[memory.changing.values[later] > 0]
-    text, changing, found = memory.texts[anchor], memory.changing.values, features.of_passages
-    old_words = words(text)
+        later &= changing > 0
+    found = words(memory.texts[anchor])
+    overlap = bm25(memory, sorted({word.stem for word in found}))
+    passages, rows = np.flatnonzero(later), np.flatnonzero(later[features.rows])
+    by_wording = passages[best(overlap.total[passages] + 0.1 * changing[passages], _BY_WORDING)]
+    by_score = features.rows[rows[best(scores[rows], _BY_SCORE)]]
+    chosen = np.unique(np.concatenate([passages[:1], by_score, by_wording]))
+    return Contest(anchor, found, overlap, chosen)
+
+
+def rivals(
+    memory: Memory, contest: Contest, asked: Collection[str], features: Features
+) -> list[Rival]:
+    """The signs of each passage of the contest. `features` must have a row for it."""
+    anchor, old_words, overlap, passages = contest
+    changing, found = memory.changing.values, features.of_passages
     before = {word.stem for word in old_words}
-    overlap = bm25(memory, sorted(before))
-    promise = overlap.total[later] + 0.1 * changing[later]
-    chosen = later[:1], later[best(scores[later], _BY_SCORE)], later[best(promise, _BY_WORDING)]
-    mean, result = memory.total / len(speakers), []
+    mean, result = memory.total / len(changing), []
     direction = memory.directions.values[anchor] - mean
-    for index in np.unique(np.concatenate(chosen)).tolist():
+    for index in passages.tolist():
+        rows = features.rows.searchsorted([anchor, index]).tolist()
         new_text, new_direction = memory.texts[index], memory.directions.values[index] - mean
         new_words = words(new_text)
         old, old_kinds = _values(memory, anchor, old_words, {*asked, *(w.stem for w in new_words)})
@@ -73,8 +89,8 @@ def rivals(
             changing[index] > 0,
             changing[index] > 1,
             changing[anchor],
-            *(found[name][at] for name in _OF_BOTH for at in (anchor, index)),
-            *(found[name][index] for name in _OF_LATER),
+            *(found[name][at] for name in _OF_BOTH for at in rows),
+            *(found[name][rows[1]] for name in _OF_LATER),
         ]
         result.append(Rival(index, signs, _phrases(new_text)))
     return result

@@ -16,6 +16,8 @@ def diagnose(db: str | None, model: Path | None, device: str) -> Iterator[tuple[
     checks: dict[str, Callable[[], str]] = {
         "python": _python,
         "onnxruntime": _runtime,
+        "cuda": lambda: _gpu("cuda"),
+        "tensorrt": lambda: _gpu("tensorrt"),
         "export": _export_extra,
         "model": lambda: _model(model, device),
         "database": lambda: _database(db),
@@ -49,6 +51,16 @@ def _runtime() -> str:
     import onnxruntime
 
     return f"{''.join(installed)}, built with {', '.join(onnxruntime.get_available_providers())}"
+
+
+def _gpu(device: str) -> str:
+    """Whether it must work shows under "model", where the device that was asked for is used."""
+    from dialogx.agent import nvidia
+
+    if cause := nvidia.obstacle(device):
+        release = nvidia.cuda_release()
+        return f"not usable: {cause}" + (f"; onnxruntime needs CUDA {release}" if release else "")
+    return nvidia.describe(device)
 
 
 def _export_extra() -> str:

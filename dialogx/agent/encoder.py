@@ -1,15 +1,19 @@
 """The BERT graph: a vector for each passage (equation 1) and a short code for each word."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
 
-from dialogx.agent.runtime import open_session, open_tokenizer
+from dialogx.agent.runtime import cores, open_session, open_tokenizer
+from dialogx.agent.tensorrt import Profile
 from dialogx.core.manifest import ENCODER, EncoderSpec
 from dialogx.core.prompt import GAP
 from dialogx.core.turns import Message
@@ -17,7 +21,12 @@ from dialogx.core.words import FRAMING, PASSAGE_CHARS, passages, words
 
 # Raise this with any change to passages, words or pooling: stored vectors are then rebuilt.
 CACHE_VERSION = 1
-_BATCH_TOKENS = 256  # larger batches fall out of the processor's cache and run no faster
+_BATCH_TEXTS = 32  # on a GPU
+_MANY = 16  # texts; from here on, each of a CPU's cores takes texts of its own
+_INPUTS = "input_ids", "attention_mask", "token_type_ids"
+
+States = tuple[np.ndarray, list[tuple[int, int]]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,10 +69,16 @@ def spoken(passage: str, name: str | None) -> str:
     return f"{name}: {passage}" if name else passage
 
 
+def encoder_profile(spec: EncoderSpec) -> Profile:
+    return dict.fromkeys(_INPUTS, ((1, 1, _BATCH_TEXTS), (1, min(32, spec.window), spec.window)))
+
+
 class Encoder:
     def __init__(self, folder: Path, spec: EncoderSpec, device: str) -> None:
         self.spec = spec
-        self._session = open_session(folder / f"{ENCODER}.onnx", device)
+        graph = folder / f"{ENCODER}.onnx"
+        self._session = open_session(graph, device, encoder_profile(spec))
+        self._of_one_thread = open_session(graph, device, threads=1) if device == "cpu" else None
         self._tokenizer = open_tokenizer(folder, ENCODER)
         self._tokenizer.enable_truncation(spec.window)
         # Token vectors share one large direction, which would make every two words look alike.
@@ -77,11 +92,10 @@ class Encoder:
 
     def turns(self, messages: Sequence[Message]) -> list[Encoded]:
         split = [[spoken(p, message.name) for p in passages(message.text)] for message in messages]
-        distinct = list(dict.fromkeys(passage for each in split for passage in each))
-        results = dict(zip(distinct, self._encode(self.spec.passage_prefix, distinct), strict=True))
-        encoded = []
+        prefixed = [self.spec.passage_prefix + passage for each in split for passage in each]
+        results, encoded = iter(self._each(prefixed, self._pooled)), []
         for each in split:
-            vectors, codes = zip(*(results[passage] for passage in each), strict=True)
+            vectors, codes = zip(*islice(results, len(each)), strict=True)
             encoded.append(Encoded(np.array(vectors, np.float16), list(codes)))
         return encoded
 
@@ -96,32 +110,39 @@ class Encoder:
         kept = [at for at, stem in enumerate(stems) if stem not in FRAMING] or range(len(stems))
         return Query(text, states.mean(0), [stems[at] for at in kept], vectors[list(kept)])
 
-    def token_states(self, texts: Sequence[str]) -> list[tuple[np.ndarray, list[tuple[int, int]]]]:
-        """One batch: for each text, its tokens' vectors [tokens, size] and character spans."""
-        return self._run([self._tokenizer.encode(text) for text in texts])
+    def token_states(self, texts: Sequence[str]) -> list[States]:
+        """For each text, its tokens' vectors [tokens, size] and character spans."""
+        return self._each(texts, lambda _, states: states)
 
-    def _run(self, encodings: list[Any]) -> list[tuple[np.ndarray, list[tuple[int, int]]]]:
-        ids = np.zeros((len(encodings), max(map(len, encodings))), np.int64)
-        mask = np.zeros_like(ids)
+    def _each(self, texts: Sequence[str], finish: Callable[[str, States], T]) -> list[T]:
+        """A CPU runs one text at a time, so that in 8 bits too none depends on another."""
+        size = 1 if self._of_one_thread else _BATCH_TEXTS
+        many = self._of_one_thread and len(texts) >= _MANY
+        session = self._of_one_thread if many else self._session
+        order = sorted(dict.fromkeys(texts), key=len, reverse=True)
+
+        def run(batch: list[str]) -> list[T]:
+            return list(map(finish, batch, self._run(session, batch)))
+
+        batches = (order[start : start + size] for start in range(0, len(order), size))
+        with ThreadPoolExecutor(cores()) if many else nullcontext() as pool:
+            done = chain.from_iterable(pool.map(run, batches) if pool else map(run, batches))
+            results = dict(zip(order, done, strict=True))
+        return [results[text] for text in texts]
+
+    def _run(self, session: Any, texts: list[str]) -> list[States]:
+        encodings = [self._tokenizer.encode(text) for text in texts]
+        ids, mask, types = np.zeros((3, len(texts), max(map(len, encodings))), np.int64)
         for row, encoding in enumerate(encodings):
             ids[row, : len(encoding)], mask[row, : len(encoding)] = encoding.ids, 1
-        feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        (states,) = self._session.run(None, feed)
+        (states,) = session.run(None, dict(zip(_INPUTS, (ids, mask, types), strict=True)))
         return [(states[row, : len(each)], each.offsets) for row, each in enumerate(encodings)]
 
-    def _encode(self, prefix: str, texts: list[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each text's mean vector and word codes, run in batches of like length."""
-        encodings = [self._tokenizer.encode(prefix + text) for text in texts]
-        lengths = list(map(len, encodings))
-        order = sorted(range(len(texts)), key=lengths.__getitem__)
-        results = {}
-        while order:
-            batch = [order.pop() for _ in order[: max(_BATCH_TOKENS // lengths[order[-1]], 1)]]
-            outputs = self._run([encodings[index] for index in batch])
-            for index, (states, spans) in zip(batch, outputs, strict=True):
-                _, vectors = self._word_vectors(prefix, texts[index], states, spans)
-                results[index] = states.mean(0), np.packbits(vectors > 0, axis=1)
-        return [results[index] for index in range(len(texts))]
+    def _pooled(self, prefixed: str, found: States) -> tuple[np.ndarray, np.ndarray]:
+        """A passage's mean vector and word codes."""
+        prefix = self.spec.passage_prefix
+        _, vectors = self._word_vectors(prefix, prefixed.removeprefix(prefix), *found)
+        return found[0].mean(0), np.packbits(vectors > 0, axis=1)
 
     def _word_vectors(
         self, prefix: str, text: str, states: np.ndarray, spans: list[tuple[int, int]]

@@ -26,8 +26,8 @@ def rarity(memory: Memory, stems: Sequence[str]) -> np.ndarray:
 
 def bm25(memory: Memory, stems: Sequence[str]) -> Overlap:
     lengths, stems = memory.lengths.values, list(dict.fromkeys(stems))
-    holds, total = np.zeros((len(stems), len(lengths)), bool), np.zeros(len(lengths))
-    weights, usual = rarity(memory, stems), lengths.mean()
+    holds, total = np.zeros((len(stems), len(lengths)), bool), np.zeros(len(lengths), "f")
+    weights, usual = rarity(memory, stems), memory.usual_length
     for row, stem, weight in zip(holds, stems, weights, strict=True):
         if stem in memory.postings:
             where, count = np.array(memory.postings[stem]).reshape(-1, 2).T

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from dialogx.core.turns import Turn
 from dialogx.core.words import passages, stems
 
 _ONE_THREAD = 2**18  # multiplications; for more, OpenBLAS wakes a pool that slows ONNX Runtime's
+_PAUSE = 3 / 24  # days of silence that end a sitting
 
 
 def products(rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -64,12 +65,18 @@ class Memory:
         self._styles = Column(np.float32, len(Style._fields))
         self.days = Column(np.float64)  # since 1970; NaN if its turn has no time
         self.total = np.zeros(relevance.spec.size)  # of the directions
-        self.firsts = Column(np.float32)  # how many of its stems no earlier passage has
+        self.novelty = Column(np.float32)  # log(1 + its stems that no earlier passage has)
         self.changing = Column(np.int8)
+        self.sitting = Column(np.intp)
+        self._spans = Column(np.intp, 2)  # of `_stems`: its first, and how many
+        self._words = 0
+        # By sitting:
+        self.opens = Column(np.intp)  # the index of its first passage
         # By stem: passage index, count, passage index, count, ...
         self.postings: dict[str, array[int]] = {}
         self._numbers: dict[str, int] = {}
-        self.mentions = Column(np.int32, 2)  # the same, flat: a stem's number and a passage
+        self._holders = Column(np.int32)  # by a stem's number, how many passages have it
+        self._stems = Column(np.int32)  # the numbers of each passage's, end to end
 
     def extend(self, turns: Sequence[Turn], encoded: Sequence[Encoded]) -> None:
         seen = sum(turn.position <= self.state_position for turn in turns)
@@ -82,24 +89,22 @@ class Memory:
         self.total += self.directions.values[-len(norms) :].sum(0, dtype=float)
         self.shares.extend(norms / np.repeat(counts, counts))
 
-        starts, owners, speakers, lengths, texts, firsts, mentions = [], [], [], [], [], [], []
+        starts, owners, speakers, lengths, texts, firsts, spans = [], [], [], [], [], [], []
+        numbers: list[int] = []
         for turn, each in zip(turns, encoded, strict=True):
             starts.append(len(self.codes))
             speaker = self.speakers.setdefault((turn.role, turn.name), len(self.speakers))
             for passage, codes in zip(passages(turn.text), each.codes, strict=True):
-                found = stems(spoken(passage, turn.name))
-                known = len(self._numbers)
-                for stem, count in Counter(found).items():
-                    mentions += [
-                        self._numbers.setdefault(stem, len(self._numbers)),
-                        len(self.codes),
-                    ]
+                found, known = Counter(stems(spoken(passage, turn.name))), len(self._numbers)
+                spans.append((len(self._stems.values) + len(numbers), len(found)))
+                for stem, count in found.items():
+                    numbers.append(self._numbers.setdefault(stem, len(self._numbers)))
                     self.postings.setdefault(stem, array("i")).extend((len(self.codes), count))
                 firsts.append(len(self._numbers) - known)
                 self.codes.append(codes)
                 owners.append(len(self.turns))
                 speakers.append(speaker)
-                lengths.append(len(found))
+                lengths.append(found.total())
                 texts.append(passage)
             self.turns.append(turn)
         self.texts += texts
@@ -109,16 +114,40 @@ class Memory:
         self.lengths.extend(lengths)
         self._styles.extend(list(map(style, texts)))
         days = [turn.time.timestamp() / 86_400 if turn.time else np.nan for turn in turns]
-        self.days.extend(np.repeat(days, counts))
-        self.firsts.extend(firsts)
-        self.mentions.extend(np.reshape(mentions, (-1, 2)))
+        self._extend_time(np.repeat(days, counts))
+        self.novelty.extend(np.log1p(firsts))
+        self._words += sum(lengths)
+        self._spans.extend(spans)
+        self._stems.extend(numbers)
+        self._holders.extend([0] * sum(firsts))
+        np.add.at(self._holders.values, np.array(numbers, np.intp), 1)
         self.changing.extend(list(map(signals_change, texts)))
         self.state_position = max(self.state_position, turns[-1].position)
 
     @property
-    def style(self) -> Any:
-        """A Style whose fields are arrays by passage."""
-        return Style(*self._styles.values.T)
+    def usual_length(self) -> float:
+        return self._words / len(self.codes)
 
-    def read(self, vector: np.ndarray) -> Reading:
-        return self._relevance.read(self.state, vector, self.keys.values)
+    def style(self, rows: np.ndarray | slice) -> Any:
+        """A Style whose fields are arrays, for these passages."""
+        return Style(*self._styles.values[rows].T)
+
+    def mentions(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each stem of each of these passages: its row, and how many passages have the stem."""
+        firsts, counts = self._spans.values[rows].T
+        row = np.repeat(np.arange(len(rows)), counts)
+        places = np.arange(len(row)) + (firsts + counts - counts.cumsum())[row]
+        return row, self._holders.values[self._stems.values[places]]
+
+    def reader(self, vector: np.ndarray) -> Callable[[int], Reading]:
+        """What the GRU makes of `vector` now, over so many of the latest turns."""
+        state, keys = self.state, self.keys.values
+        return lambda turns: self._relevance.read(state, vector, keys[-turns:])
+
+    def _extend_time(self, days: np.ndarray) -> None:
+        known = len(self.days.values)
+        opens = np.diff(days, prepend=self.days.values[-1] if known else np.nan) > _PAUSE
+        opens[0] |= not known
+        self.sitting.extend(len(self.opens.values) - 1 + opens.cumsum())
+        self.opens.extend(known + np.flatnonzero(opens))
+        self.days.extend(days)

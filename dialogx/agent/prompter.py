@@ -30,6 +30,10 @@ class Prompter:
         budget = self._window - settings.max_tokens
         return self._builder.build(context, settings.persona, budget, quote)
 
+    def bare_reply(self, text: str) -> list[int]:
+        """`text` as a reply, after just the markup that opens one."""
+        return self._builder.opening() + self._builder.reply(text)
+
     def reply_tokens(self, prompt: Prompt, text: str) -> list[int]:
         """`text` as the decoder would write it after `prompt`, as far as there is room."""
         return self._builder.reply(text)[: self._window - len(prompt.tokens)]

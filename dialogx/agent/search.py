@@ -11,15 +11,15 @@ from dialogx.core.settings import Settings
 
 SAMPLING_TOP_K = 50  # also how far down a favoured token is looked for
 
+Prediction = tuple[np.ndarray, np.ndarray]
+
 
 class Steps(Protocol):
     """A model that gives its k likeliest next tokens: log-probabilities and ids, [rows, k]."""
 
-    def first(self, k: int) -> tuple[np.ndarray, np.ndarray]: ...
+    def first(self, k: int) -> Prediction: ...
 
-    def step(
-        self, parents: Sequence[int], tokens: Sequence[int], k: int
-    ) -> tuple[np.ndarray, np.ndarray]: ...
+    def step(self, parents: Sequence[int], tokens: Sequence[int], k: int) -> Prediction: ...
 
 
 class Hypothesis(NamedTuple):

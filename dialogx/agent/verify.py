@@ -10,6 +10,7 @@ from dialogx.agent.agent import Agent
 from dialogx.agent.answer import LOGGED_CANDIDATES
 from dialogx.agent.encoder import Encoded
 from dialogx.agent.memory import Memory
+from dialogx.agent.scope import WHOLE
 from dialogx.agent.scoring import Scores
 from dialogx.core.progress import progress
 from dialogx.core.selection import select
@@ -82,10 +83,7 @@ def _verify(agent: Agent, name: str, verdict: Verdict, advance: Callable[[int], 
             elif log["message"] is None:
                 problem = "differs", "the message that it answered is missing"
             else:
-                same = log["arithmetic"] == agent.scorer.arithmetic
-                verdict.roughly += not same
-                tolerance = _TOLERANCE if same else ROUGH_TOLERANCE
-                problem = "differs", next(_differences(log, replay.scores(log), tolerance), "")
+                problem = _compare(log, replay, agent.scorer.arithmetic, verdict)
             if problem[1]:
                 verdict.findings.append(
                     Finding(problem[0], name, log["position"], log["id"], problem[1])
@@ -95,11 +93,20 @@ def _verify(agent: Agent, name: str, verdict: Verdict, advance: Callable[[int], 
         advance(len(rows))
 
 
+def _compare(log: Record, replay: "_Replay", arithmetic: str, verdict: Verdict) -> tuple[str, str]:
+    theirs, ours, scores = log["arithmetic"].split("."), arithmetic.split("."), replay.scores(log)
+    if theirs[2:] != ours[2:] and len(replay.memory.codes) > WHOLE:
+        return "other release", "it scored so long a chat in another way; that release can check it"
+    same = theirs[:2] == ours[:2]
+    verdict.roughly += not same
+    return "differs", next(_differences(log, scores, _TOLERANCE if same else ROUGH_TOLERANCE), "")
+
+
 class _Replay:
     """The memory as it was for each reply in turn."""
 
     def __init__(self, agent: Agent) -> None:
-        self._agent, self._memory = agent, Memory(agent.relevance)
+        self._agent, self.memory = agent, Memory(agent.relevance)
         self._turns: list[_Stored] = []
         self._read = 0  # how many of the turns the memory has been offered
         self._valid = range(0)  # the positions of the replies that saw the same turns hidden
@@ -109,8 +116,8 @@ class _Replay:
 
     def scores(self, log: Record) -> Scores:
         asked, replied = log["message_position"], log["position"]
-        if asked <= self._memory.covered or replied not in self._valid:
-            self._memory, self._read, self._valid = Memory(self._agent.relevance), 0, range(2**62)
+        if asked <= self.memory.covered or replied not in self._valid:
+            self.memory, self._read, self._valid = Memory(self._agent.relevance), 0, range(2**62)
         new = []
         while (each := self._turns[self._read]).turn.position < asked:
             self._read += 1
@@ -118,15 +125,15 @@ class _Replay:
                 new.append(each)
                 self._valid = range(replied, int(min(self._valid.stop, each.hidden_at + 1)))
         if new:
-            self._memory.extend([each.turn for each in new], [each.encoded for each in new])
-        self._memory.covered = asked - 1
+            self.memory.extend([each.turn for each in new], [each.encoded for each in new])
+        self.memory.covered = asked - 1
         weights = log["settings"]["weights"]
         query = self._agent.scorer.query(each.turn.text, weights)
-        return self._agent.scorer.score(self._memory, query, each.encoded.vector, weights)
+        return self._agent.scorer.score(self.memory, query, each.encoded.vector, weights)
 
 
 def _as_used(fresh: Encoded, data: bytes | None) -> Encoded:
-    """The stored vectors, if they are the text's: 8-bit results vary a little with the batch."""
+    """The stored vectors, if they are the text's: processors round differently."""
     try:
         cached = Encoded.from_bytes(data or b"", fresh.vectors.shape[1])
     except ValueError:

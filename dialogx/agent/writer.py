@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +11,17 @@ import numpy as np
 
 from dialogx.agent.batch import Batch
 from dialogx.agent.decoder import Decoder
+from dialogx.agent.drafts import Drafted, Guesser
 from dialogx.agent.prompter import Prompter
 from dialogx.agent.scoring import Scores
-from dialogx.agent.search import Rules, search
-from dialogx.core.manifest import DECODER, Manifest
+from dialogx.agent.search import Rules, Steps, search
+from dialogx.agent.tree import Tree
+from dialogx.core.manifest import DECODER, DRAFTS, Manifest
 from dialogx.core.prompt import Prompt
 from dialogx.core.settings import Settings
 from dialogx.core.turns import Hit
 
-_MOST_ROOM = 256  # cache rows set aside for a reply; a longer one grows the cache
+_USUAL_TOKENS = 40  # of a reply; for a longer one the cache grows
 _SHORT_CHARS = 16  # "Hello!" and "You're welcome!" may be said again
 _COPY_CHARS = 60  # this much in common is a copy, however it would go on
 # Three letters before a full stop rule out "Dr.", "e.g." and "1.".
@@ -27,11 +30,13 @@ _SENTENCE_END = re.compile(r"(?:[^\W\dA-Z_]{3}\.|[!?。！？])[\"'”’)]*$")
 
 class Writer:
     def __init__(self, folder: Path, manifest: Manifest, device: str) -> None:
-        self.prompter = Prompter(folder, manifest.layout, manifest.decoder.window)
-        self._tokenizer = self.prompter.tokenizer
+        with ThreadPoolExecutor(1) as pool:  # reading the tokenizer takes a fifth as long
+            opening = pool.submit(Decoder, folder, manifest.decoder, device)
+            self.prompter = Prompter(folder, manifest.layout, manifest.decoder.window)
+        self._decoder, self._tokenizer = opening.result(), self.prompter.tokenizer
         self._blank = np.load(folder / f"{DECODER}.blank.npy").tolist()
-        self._decoder = Decoder(folder, manifest.decoder, device)
-        self._batch = Batch(self._decoder)
+        self._batch = Batch(self._decoder.graph)
+        self._table = np.load(folder / DRAFTS) if DRAFTS in manifest.files else None
 
     def prompt(self, context: Sequence[Hit], settings: Settings, scores: Scores) -> Prompt:
         z = self._decoder.z(scores.summary()) if settings.z and self._decoder.spec.z else None
@@ -39,14 +44,21 @@ class Writer:
 
     def log_probabilities(self, prompt: Prompt, text: str) -> np.ndarray:
         """Of each token of `text`, and of its end, as the reply to `prompt`."""
-        reply = self.prompter.reply_tokens(prompt, text)
+        return self.scores_after(prompt, self.prompter.reply_tokens(prompt, text))
+
+    def scores_after(self, prompt: Prompt, reply: list[int]) -> np.ndarray:
         tree = self._decoder.start(
             prompt.tokens, len(reply), prompt.shared, prompt.z, prompt.adapted
         )
         every = tree.feed(tree.pending + reply[:-1], keep=len(reply), full=True)[2]
         return every[np.arange(len(reply)), reply]
 
-    def write(self, prompt: Prompt, settings: Settings) -> Generator[str, None, str]:
+    def forget(self, conversation: str) -> None:
+        self._decoder.prefixes.drop(conversation)
+
+    def write(
+        self, prompt: Prompt, settings: Settings, conversation: str | None = None
+    ) -> Generator[str, None, str]:
         """Yield the reply with no space at either end, and return how it ended.
 
         Small decoders like to echo a turn of the prompt. So text is held back while it could be
@@ -54,7 +66,7 @@ class Writer:
         """
         copyable = _copyable(prompt) if settings.no_repeat else []
         held = ""
-        with closing(self._attempt(prompt, settings, [])) as pieces:
+        with closing(self._attempt(prompt, settings, conversation, [])) as pieces:
             try:
                 while any(each.startswith(held) for each in copyable) and len(held) < _COPY_CHARS:
                     held += next(pieces)
@@ -67,10 +79,10 @@ class Writer:
                     yield held
                 return (yield from pieces)
         refused = self._encode(held)[:1]
-        return (yield from self._attempt(prompt, settings, refused))
+        return (yield from self._attempt(prompt, settings, conversation, refused))
 
     def _attempt(
-        self, prompt: Prompt, settings: Settings, refused: list[int]
+        self, prompt: Prompt, settings: Settings, conversation: str | None, refused: list[int]
     ) -> Generator[str, None, str]:
         stop, lean = self.prompter.stop, self.prompter.grounds(prompt.context, settings)
         favoured = [self._spell(word) for word in lean.favoured]
@@ -78,11 +90,25 @@ class Writer:
         openings = (self._encode(word)[0] for word in lean.never_first if settings.grounding)
         never_first = {*stop, *self._blank, *refused, *openings}
         rules = Rules(settings, stop, prompt.tokens, never_first, favoured, shunned, lean.most)
-        room = min(settings.beams * settings.max_tokens, _MOST_ROOM)
-        tree = self._decoder.start(prompt.tokens, room, prompt.shared, prompt.z, prompt.adapted)
+        room = settings.beams * min(settings.max_tokens, _USUAL_TOKENS)
+        tree = self._decoder.start(
+            prompt.tokens, room, prompt.shared, prompt.z, prompt.adapted, conversation
+        )
         tree.watched = list(stop) if settings.paper_search else []
-        with self._batch.seat(tree, settings.beams) as steps:
-            return (yield from self._pieces(search(steps, settings, rules), settings))
+        try:
+            with self._steps(tree, settings) as steps:
+                return (yield from self._pieces(search(steps, settings, rules), settings))
+        finally:
+            self._decoder.finish(tree, conversation)
+
+    def _steps(self, tree: Tree, settings: Settings) -> AbstractContextManager[Steps]:
+        if settings.beams > 1 or tree.watched:
+            return nullcontext(tree)
+        # What is sampled is too seldom guessed.
+        alone = Drafted(
+            tree, Guesser(self._table), 0 if settings.temperature else settings.max_tokens
+        )
+        return self._batch.seat(alone) if self._decoder.for_cpu else nullcontext(alone)
 
     def _pieces(self, found: Iterator[int], settings: Settings) -> Generator[str, None, str]:
         enough = max(settings.min_tokens, settings.max_tokens // 2)

@@ -26,7 +26,7 @@ def export(
     recipe_name: options.Recipe = "default",
     device: options.Device = "auto",
     precision: Annotated[
-        str | None, typer.Option(help="int8 or fp32. Default: int8 on cpu, fp32 on cuda.")
+        str | None, typer.Option(help="int8, int4 or fp32 for a CPU; fp16 or fp32 for a GPU.")
     ] = None,
     if_missing: Annotated[
         bool, typer.Option("--if-missing", help="Do nothing if a bundle is there.")

@@ -19,7 +19,7 @@ Model = Annotated[
     Path | None,
     typer.Option(envvar="DIALOGX_MODEL", help="Bundle folder. Default: where export writes."),
 ]
-Device = Annotated[str, typer.Option(envvar="DIALOGX_DEVICE", help="auto, cpu or cuda.")]
+Device = Annotated[str, typer.Option(envvar="DIALOGX_DEVICE", help="auto, cpu, cuda or tensorrt.")]
 Conversation = Annotated[str, typer.Option("--conversation", "-c", help="The conversation's id.")]
 AnyConversation = Annotated[str | None, typer.Option("--conversation", "-c", help="Only this one.")]
 Encoder = Annotated[str | None, typer.Option(help="A BERT: hub name or folder.")]

@@ -13,14 +13,14 @@ from dialogx.core.errors import DialogxError, first_line
 from dialogx.core.prompt import Layout
 from dialogx.core.settings import Settings
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
 DEFAULT_TRACKER = "sentence-transformers/all-MiniLM-L6-v2"  # the BERT that a tracker starts from
 DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 ENCODER, RELEVANCE, DECODER = "encoder", "relevance", "decoder"  # each file's name starts with one
 TRACKER = "tracker"  # likewise; a bundle may have none
-PREFIX = f"{DECODER}.prefix"
+PREFIX, DRAFTS = f"{DECODER}.prefix", f"{DECODER}.drafts.npy"
 # The weights that meant "as usual" in format 1. Now that is 1 for each part.
 _FORMAT_1_WEIGHTS = {"prediction": 0.1, "meaning": 0.8, "words": 2, "recency": 0.3, "speaker": 2}
 
@@ -52,6 +52,7 @@ class DecoderSpec:
     vocabulary: int
     window: int  # tokens
     z: bool = False  # it was trained to read Z
+    target: str = "cpu"  # the device that it was exported for
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,9 @@ class PromptBuilder:
                     "The model's window has no room for a message. Lower max_tokens."
                 )
 
+    def opening(self) -> list[int]:
+        return self._encode([_Piece(self._layout.reply, markup=True)])
+
     def reply(self, text: str) -> list[int]:
         """An assistant's turn, with the control token that ends it."""
         closing = self._encode([_Piece(self._layout.roles["assistant"][1], markup=True)])

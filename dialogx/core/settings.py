@@ -14,13 +14,14 @@ PARTS = (
     "prediction", "meaning", "words", "neighbours", "recency", "speaker", "question", "correction",
 )  # fmt: skip
 PAPER_WEIGHTS = {"prediction": 1.0}
+MOST_TURNS, MOST_BEAMS, MOST_TOKENS = 64, 16, 1024
 
 _RANGES: dict[str, tuple[type, float, float]] = {
-    "top_k": (int, 0, 64),
-    "last_m": (int, 1, 64),
-    "beams": (int, 1, 16),
-    "min_tokens": (int, 0, 1024),
-    "max_tokens": (int, 1, 1024),
+    "top_k": (int, 0, MOST_TURNS),
+    "last_m": (int, 1, MOST_TURNS),
+    "beams": (int, 1, MOST_BEAMS),
+    "min_tokens": (int, 0, MOST_TOKENS),
+    "max_tokens": (int, 1, MOST_TOKENS),
     "no_repeat": (int, 0, 32),
     "temperature": (float, 0, 5),
     "answer_score": (float, -1000, 1000),

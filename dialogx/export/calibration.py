@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from dialogx.export.reference import predicted
 from dialogx.export.samples import Sample
 from dialogx.models.decoder import PrefixedDecoder
 
@@ -15,14 +16,11 @@ from dialogx.models.decoder import PrefixedDecoder
 class Activations:
     """The range and mean of each input dimension of each linear layer."""
 
-    @torch.inference_mode()
     def __init__(self, model: PrefixedDecoder, samples: Sequence[Sample]) -> None:
         self._seen: dict[Any, list[np.ndarray]] = defaultdict(list)
-        modules = model.language_model.modules()
-        layers = [each for each in modules if isinstance(each, torch.nn.Linear | Conv1D)]
-        hooks = [layer.register_forward_pre_hook(self._record) for layer in layers]
+        hooks = [layer.register_forward_pre_hook(self._record) for layer in linear_layers(model)]
         for prompt, summary in samples:
-            model.predict(prompt.tokens, summary)
+            predicted(model, prompt.tokens, summary)
         for hook in hooks:
             hook.remove()
 
@@ -35,6 +33,11 @@ class Activations:
     def _record(self, layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
         rows = inputs[0][0, 1:].numpy()  # the first position's values are huge, and unlike the rest
         self._seen[layer].append(np.stack([rows.min(0), rows.max(0), rows.mean(0)]))
+
+
+def linear_layers(model: PrefixedDecoder) -> list[Any]:
+    modules = model.language_model.modules()
+    return [each for each in modules if isinstance(each, torch.nn.Linear | Conv1D)]
 
 
 def balance(peak: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""The BERT graph: exported by Optimum, fused by ONNX Runtime's optimiser, then quantised."""
+"""The BERT graph: exported by Optimum, then made ready for its target."""
 
 import copy
 import logging
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,15 @@ from optimum.exporters.onnx.model_configs import BertOnnxConfig
 
 from dialogx.core.manifest import ENCODER, EncoderSpec
 from dialogx.export.graph import save
-from dialogx.export.optimise import fused, in_blocks, quantise_products
+from dialogx.export.optimise import optimised
 from dialogx.export.samples import CALIBRATION, sample_texts
+from dialogx.export.target import Target
 from dialogx.export.tokenizer import save_tokenizer
 
 
-def export_encoder(bert: Any, tokenizer: Any, spec: EncoderSpec, folder: Path, int8: bool) -> None:
+def export_encoder(
+    bert: Any, tokenizer: Any, spec: EncoderSpec, folder: Path, target: Target
+) -> None:
     save_tokenizer(tokenizer, folder, ENCODER)
     texts = [spec.passage_prefix + text for text in sample_texts(CALIBRATION)]
     centre = np.concatenate(reference_states(bert, tokenizer, spec, texts)).mean(0)
@@ -31,10 +35,9 @@ def export_encoder(bert: Any, tokenizer: Any, spec: EncoderSpec, folder: Path, i
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's remarks; the export is checked afterwards
         traced = Path(scratch) / "traced.onnx"
-        export(bert, BertOnnxConfig(bert.config, task="feature-extraction"), traced, opset=17)
-        model = fused(traced)
-    if int8:
-        quantise_products(model.graph, in_blocks)
+        export(bert, BertOnnxConfig(bert.config, task="feature-extraction"), traced, opset=18)
+        encode = partial(tokenizer, truncation=True, max_length=spec.window, return_tensors="np")
+        model = optimised(traced, target, (dict(encode(text)) for text in texts))
     save(model, folder / f"{ENCODER}.onnx")
 
 

@@ -1,46 +1,46 @@
-"""A traced BERT graph, fused by ONNX Runtime's optimiser and quantised."""
+"""A traced BERT graph, made ready for its target."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
 from onnxruntime.transformers.fusion_options import FusionOptions
 from onnxruntime.transformers.optimizer import optimize_model
 
-from dialogx.export.graph import CONTRIB, quantise, round_to_int8
+from dialogx.export.graph import Graph
+from dialogx.export.products import Product, in_half, in_one_scale, look_up
+from dialogx.export.target import Target
 
-# From a weight [outputs, inputs]: the operator, its constant inputs and its attributes.
-Quantiser = Callable[[np.ndarray], tuple[str, list[np.ndarray], dict[str, Any]]]
-
-
-def in_blocks(weight: np.ndarray) -> tuple[str, list[np.ndarray], dict[str, Any]]:
-    return "MatMulNBits", *quantise(weight)
+_LARGE_TABLE = 2048  # rows; smaller ones are not worth rounding
 
 
-def in_one_scale(weight: np.ndarray) -> tuple[str, list[np.ndarray], dict[str, Any]]:
-    """Twice as fast, but all rows of a call share a scale: give it one conversation at a time.
+def optimised(traced: Path, target: Target, feeds: Iterable[dict[str, np.ndarray]]) -> Any:
+    """For a GPU it keeps to standard operators. `feeds` are sample inputs, to calibrate 8 bits."""
+    model = onnx.load(traced) if target.gpu else _fused(traced)
+    if target.quantised:
+        _balance_products(model, feeds)
+        _round_weights(model.graph, in_one_scale, "int8")
+    elif target.precision == "fp16":
+        _round_weights(model.graph, in_half, "fp16")
+    return model
 
-    Weights keep to 7 bits, since processors without VNNI would overflow on 8.
-    """
-    levels, scales = round_to_int8(weight, 63)
-    constants = [np.ascontiguousarray(levels.T), scales[:, 0]]
-    return "DynamicQuantizeMatMul", constants, {"domain": CONTRIB}
 
-
-def fused(traced: Path, fuse_norms: bool = True) -> Any:
+def _fused(traced: Path) -> Any:
     options = FusionOptions("bert")
     options.use_multi_head_attention = True  # keeps the projections outside, to be quantised
-    options.enable_skip_layer_norm = fuse_norms
+    options.enable_skip_layer_norm = False  # slower than its parts
+    options.enable_embed_layer_norm = False  # would keep the table in fp32
     model = optimize_model(str(traced), "bert", optimization_options=options, opt_level=0)
     model.topological_sort(is_deterministic=True)
     return model.model
 
 
-def balance_products(model: Any, feeds: Iterable[dict[str, np.ndarray]]) -> None:
+def _balance_products(model: Any, feeds: Iterable[dict[str, np.ndarray]]) -> None:
     """Move half of each outlier in a product's input into its weights, to suit one scale."""
     graph, probe = model.graph, copy.deepcopy(model)
     products = _products(graph)
@@ -66,13 +66,30 @@ def balance_products(model: Any, feeds: Iterable[dict[str, np.ndarray]]) -> None
     graph.node.extend(nodes)
 
 
-def quantise_products(graph: Any, quantiser: Quantiser) -> None:
-    for node, weight in _products(graph):
-        kind, arrays, attributes = quantiser(numpy_helper.to_array(weight).T)
-        names = [f"{weight.name}_levels", f"{weight.name}_scales"]
-        graph.initializer.remove(weight)
-        graph.initializer.extend(map(numpy_helper.from_array, arrays, names))
-        node.CopyFrom(helper.make_node(kind, [node.input[0], *names], node.output, **attributes))
+def _round_weights(graph: Any, product: Product, precision: str) -> None:
+    """Build each product with a weight again, and each look-up in a large table."""
+    g, weights = Graph("rounded/"), {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "MatMul" and node.input[1] in weights:
+            result = product(
+                g, node.input[0], numpy_helper.to_array(weights[node.input[1]]).T, None
+            )
+        elif node.op_type == "Gather" and _is_large(weights.get(node.input[0])):
+            table = numpy_helper.to_array(weights[node.input[0]])
+            result = look_up(g, table, node.input[1], precision)
+        else:
+            g.proto.node.append(node)
+            continue
+        g.op("Identity", result, name=node.output[0])
+    used = {name for node in g.proto.node for name in node.input}
+    g.proto.initializer.extend(tensor for tensor in graph.initializer if tensor.name in used)
+    for field in "node", "initializer":
+        graph.ClearField(field)
+        getattr(graph, field).extend(getattr(g.proto, field))
+
+
+def _is_large(table: Any) -> bool:
+    return table is not None and len(table.dims) == 2 and table.dims[0] >= _LARGE_TABLE
 
 
 def _products(graph: Any) -> list[tuple[Any, Any]]:

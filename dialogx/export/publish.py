@@ -11,7 +11,7 @@ from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE, TRACKER
 
 _GRAPHS = ("onnx", "onnx.data", "prefix.onnx", "prefix.onnx.data")
-_SUFFIXES = (*_GRAPHS, "tokenizer.json", "schema.json", "centre.npy", "blank.npy")
+_SUFFIXES = (*_GRAPHS, "tokenizer.json", "schema.json", "centre.npy", "blank.npy", "drafts.npy")
 _BUNDLE_FILES = {MANIFEST} | {
     f"{p}.{s}" for p in (ENCODER, RELEVANCE, TRACKER, DECODER) for s in _SUFFIXES
 }

@@ -18,10 +18,11 @@ from dialogx.core.manifest import TRACKER
 from dialogx.core.slots import KINDS, Value
 from dialogx.core.turns import numbered
 from dialogx.corpora.schemas import read_schema
-from dialogx.export.checks import Check
+from dialogx.export.checks import LIMITS, Check
 from dialogx.export.graph import save
-from dialogx.export.optimise import balance_products, fused, in_one_scale, quantise_products
+from dialogx.export.optimise import optimised
 from dialogx.export.samples import CALIBRATION, CHECK, sample_chats
+from dialogx.export.target import Target
 from dialogx.export.tokenizer import save_tokenizer
 from dialogx.models.tracker import TrackerModel
 from dialogx.models.tracker_files import WEIGHTS, Trained, load_tracker
@@ -47,7 +48,7 @@ def tracker_in(
 
 
 def export_tracker(
-    model: TrackerModel, tokenizer: Any, about: Trained, folder: Path, int8: bool
+    model: TrackerModel, tokenizer: Any, about: Trained, folder: Path, target: Target
 ) -> None:
     save_tokenizer(tokenizer, folder, TRACKER)
     names = {slot.name for slot in about.slots}
@@ -64,10 +65,7 @@ def export_tracker(
         traced = Path(scratch) / "traced.onnx"
         options = {"input_names": list(_AXES), "output_names": _OUTPUTS, "dynamic_axes": _AXES}
         torch.onnx.export(model, example, traced, opset_version=17, dynamo=False, **options)
-        graph = fused(traced, fuse_norms=False)
-    if int8:
-        balance_products(graph, (inputs.arrays([step]) for step in steps))
-        quantise_products(graph.graph, in_one_scale)
+        graph = optimised(traced, target, (inputs.arrays([step]) for step in steps))
     save(graph, folder / f"{TRACKER}.onnx")
 
 
@@ -79,7 +77,7 @@ def in_pytorch(model: TrackerModel) -> Run:
     return run
 
 
-def check_tracker(tracker: Tracker, model: TrackerModel, int8: bool) -> list[Check]:
+def check_tracker(tracker: Tracker, model: TrackerModel, precision: str) -> list[Check]:
     """In each step, for the slot where most did. A pointer counts as far as it would be used."""
     errors = []
     for step in _steps(tracker.inputs, CHECK):
@@ -89,7 +87,7 @@ def check_tracker(tracker: Tracker, model: TrackerModel, int8: bool) -> list[Che
         used = [theirs[0][..., KINDS.index(kind)] for kind in ("span", "span", "slot", "choice")]
         errors.append((moved[0] + np.multiply(used, moved[1:]).sum(0)).max())
     error = float(np.mean(errors))
-    return [Check("tracker", "probability that moved", error, 0.2 if int8 else 1e-3)]
+    return [Check("tracker", "probability that moved", error, LIMITS[precision].tracker)]
 
 
 def _steps(inputs: Inputs, part: slice) -> list[Step]:

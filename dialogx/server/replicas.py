@@ -34,7 +34,7 @@ def run_replicas(
 
     with options.open_agent() as agent:  # a mistake is reported here, once and plainly
         db = agent.database.url.render_as_string(hide_password=False)
-        gpus = 1 / replicas if agent.device == "cuda" else 0
+        gpus = 0 if agent.device == "cpu" else 1 / replicas
     options = replace(options, db=db, model=bundle_folder(options.model).absolute())
 
     def build() -> Any:

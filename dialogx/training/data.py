@@ -19,6 +19,7 @@ from dialogx.core.turns import Message
 from dialogx.corpora import read_chats
 from dialogx.export.encoder import export_encoder
 from dialogx.export.relevance import export_relevance
+from dialogx.export.target import Target
 from dialogx.models.pretrained import encoder_spec, load_encoder, located
 from dialogx.models.relevance import load_relevance, trained_encoder, weights_identity
 from dialogx.training.checkpoint import digest
@@ -65,7 +66,7 @@ class Vectors:
         self.source, self.identity = located(source), weights_identity(bert)
         self._path, self._model = out / "vectors.db", digest(self.identity, spec, CACHE_VERSION)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            export_encoder(bert, self.tokenizer, spec, Path(scratch), int8=True)
+            export_encoder(bert, self.tokenizer, spec, Path(scratch), Target("cpu", "int8"))
             self.encoder = Encoder(Path(scratch), spec, "cpu")
 
     def of(self, chats: Sequence[Sequence[Message]]) -> list[list[Encoded]]:

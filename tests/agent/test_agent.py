@@ -35,7 +35,7 @@ def encoded(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("bundle", ["gpt2", "llama", "int8"])
+@pytest.mark.parametrize("bundle", ["gpt2", "llama", "int8", "cuda", "tensorrt"])
 def test_a_reply_reaches_back_after_a_restart_and_logs_why(tiny, any_db, bundle):
     with Agent(any_db, tiny / bundle) as agent:
         assert agent.add("ana", FACT) == 1
@@ -149,7 +149,7 @@ def test_a_copy_of_an_earlier_reply_is_refused_unless_asked_the_same(
 ):
     stuck = "You should check your tyres."
 
-    def attempt(self, prompt, settings, refused):
+    def attempt(self, prompt, settings, _conversation, refused):
         yield from ["Other."] if refused else [stuck[:5], stuck[5:]]
         return "stop"
 

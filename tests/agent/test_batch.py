@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dialogx import Agent
-from dialogx.agent.decoder import Cache
+from dialogx.agent.cache import Cache
 from dialogx.core.turns import Message
 
 TEXTS = [f"Message number {n} is about {'long ' * (n * 7 % 40)}things." for n in range(24)]
@@ -21,7 +21,7 @@ def test_replies_at_once_share_steps_and_equal_replies_alone(tiny, family, monke
     monkeypatch.setattr(
         Cache,
         "run",
-        lambda self, rows, *a, **k: sizes.append(len(rows)) or run(self, rows, *a, **k),
+        lambda self, rows, *a, **k: sizes.append(len(rows.tokens)) or run(self, rows, *a, **k),
     )
     with Agent(":memory:", tiny / family, beams=1) as agent, ThreadPoolExecutor(12) as pool:
         alone = [answer(agent, text) for text in TEXTS]

@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dialogx import Agent
+from dialogx.agent import scope
 from dialogx.agent.memory import Memory
+from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
 from dialogx.core.turns import Chat, Message, numbered
 
@@ -66,3 +68,22 @@ def test_a_named_day_picks_among_like_turns(agent):
     turns = [Message(role="user", text="I ordered soup.", time=time) for time in times]
     agent.import_chats([Chat("ana", turns)])
     assert agent.recall("ana", "What did I order on 21 March?")[0].position == 3
+
+
+def test_a_long_chat_is_narrowed_to_the_turns_that_score_best_in_full(scorer, monkeypatch):
+    texts = [f"Weather report number {n}." for n in range(1500)]
+    texts[300], texts[700], texts[900] = "My cat is called Miso.", "a b " * 150, "Actually, Tofu."
+    chat = [Message(role=("user", "assistant")[n % 2], text=text) for n, text in enumerate(texts)]
+    memory, query = Memory(scorer.relevance), scorer.encoder.query("What is my cat called?")
+    memory.extend(numbered(chat), scorer.encoder.turns(chat))
+    assert len(scope.Scope(memory, query).rows) < 600
+    narrow = scorer.score(memory, query, query.vector, dict.fromkeys(PARTS, 1))
+    monkeypatch.setattr(scope, "WHOLE", 10**6)
+    whole = scorer.score(memory, query, query.vector, dict.fromkeys(PARTS, 1))
+    for at in 300, *range(-63, 0):  # it is measured in full, and this part rests on no estimate
+        ours, theirs = (each.parts(at % len(texts)) for each in (narrow, whole))
+        assert ours["speaker"] == pytest.approx(theirs["speaker"], abs=0.01)
+    assert 300 in best(narrow.totals, 2)
+    sums = [sum(narrow.parts(at).values()) for at in range(len(texts))]
+    np.testing.assert_allclose(sums, narrow.totals, atol=1e-6)
+    np.testing.assert_allclose(narrow.summary(), whole.summary())

@@ -113,6 +113,7 @@ def test_errors_are_one_line_with_the_fix(cli, agent, arguments, stdin, message)
 
 
 def test_doctor_changes_nothing_and_names_what_is_wrong(cli, tmp_path):
-    assert "replied on" in cli("doctor")
+    found = cli("doctor")
+    assert all(each in found for each in ("replied on", "ok     cuda", "ok     tensorrt"))
     assert "dialogx export" in cli("doctor", "--model", "nowhere", status=1)
     assert list(tmp_path.iterdir()) == []

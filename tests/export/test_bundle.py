@@ -4,8 +4,9 @@ import pytest
 
 from dialogx import Agent, DialogxError
 from dialogx.core.manifest import read_manifest
-from dialogx.export import bundle, graph
+from dialogx.export import bundle, products
 from dialogx.export.bundle import export_bundle
+from dialogx.models.pretrained import load_decoder
 
 
 @pytest.fixture
@@ -40,6 +41,26 @@ def test_export_replaces_a_bundle_with_a_smaller_checked_one(export, tiny, tmp_p
         )
 
 
+def test_4_bits_are_smaller_still_and_reply(export, tiny, tmp_path):
+    export(precision="int4", decoder=tiny / "sources/llama")
+    sizes = [
+        (each / "decoder.onnx.data").stat().st_size for each in (tmp_path / "out", tiny / "int8")
+    ]
+    assert sizes[0] < sizes[1]
+    with Agent(":memory:", tmp_path / "out", max_tokens=4) as agent:
+        assert agent.reply("ana", "Hello").text
+
+
+def test_a_decoder_that_would_overflow_fp16_is_refused(export, tiny, tmp_path, capsys):
+    model, tokenizer = load_decoder(str(tiny / "sources/gpt2"))
+    model.transformer.h[0].mlp.c_proj.bias.data[0] = 60_000
+    for part in model, tokenizer:
+        part.save_pretrained(tmp_path / "large")
+    with pytest.raises(DialogxError, match="Try --precision fp32"):
+        export(device="cuda", decoder=tmp_path / "large")
+    assert "FAILED decoder   largest value" in capsys.readouterr().out
+
+
 def test_the_same_models_give_the_same_fingerprint(export, tiny, tmp_path):
     export(precision="fp32")
     assert read_manifest(tmp_path / "out").fingerprint == read_manifest(tiny / "gpt2").fingerprint
@@ -47,8 +68,10 @@ def test_the_same_models_give_the_same_fingerprint(export, tiny, tmp_path):
 
 def test_a_failed_check_keeps_the_old_bundle(export, tiny, tmp_path, monkeypatch, capsys):
     shutil.copytree(tiny / "llama", tmp_path / "out")
-    before, rounded = contents(tmp_path), graph.round_to_int8
-    monkeypatch.setattr(graph, "round_to_int8", lambda v: (rounded(v)[0] & -64, rounded(v)[1]))
+    before, rounded = contents(tmp_path), products.round_to_int8
+    monkeypatch.setattr(
+        products, "round_to_int8", lambda *a: (rounded(*a)[0] & -64, rounded(*a)[1])
+    )
     with pytest.raises(DialogxError, match="nothing was written"):
         export(precision="int8")
     assert "FAILED decoder" in capsys.readouterr().out
@@ -84,7 +107,8 @@ def test_a_folder_of_other_files_is_never_replaced(export, tmp_path, name):
         (lambda s: {"encoder": s / "gpt2"}, "of the 'gpt2' family"),
         (lambda s: {"decoder": s}, "config.json"),
         (lambda s: {"decoder": s / "no/such/model"}, "cannot be downloaded or read"),
-        (lambda s: {"precision": "int3"}, "Use int8 or fp32"),
+        (lambda s: {"precision": "int3"}, "Use int8, int4, fp32, fp16"),
+        (lambda s: {"device": "cuda", "precision": "int8"}, "for cuda. Use fp16, fp32"),
         (lambda s: {"device": "tpu"}, "Unknown device"),
     ],
 )

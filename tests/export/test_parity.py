@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dialogx.agent.decoder import Decoder
@@ -16,22 +16,27 @@ from dialogx.core.settings import Settings
 from dialogx.core.turns import Hit, Message
 from dialogx.export.decoder import decoder_spec, export_decoder
 from dialogx.export.families import describe
+from dialogx.export.target import Target
 from dialogx.models.pretrained import load_decoder, load_encoder
 from dialogx.models.relevance import load_relevance, weights_identity
 from tests.tiny import make_decoder
 
 
-@pytest.fixture(scope="module", params=["gpt2", "llama", "qwen2"])
+@pytest.fixture(
+    scope="module", params=["gpt2 cpu", "llama cpu", "qwen2 cpu", "gpt2 cuda", "qwen2 tensorrt"]
+)
 def pair(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    make_decoder(folder, request.param)
+    family, device = request.param.split()
+    folder, target = tmp_path_factory.mktemp(family), Target(device, "fp32")
+    make_decoder(folder, family)
     model, _ = load_decoder(str(folder))
     with torch.no_grad():  # so that beams end at various lengths
         model.lm_head.weight[0] *= 4
-    export_decoder(describe(model), folder, None)
-    return model, Decoder(folder, decoder_spec(describe(model)), "cpu")
+    export_decoder(describe(model), folder, target)
+    return model, Decoder(folder, decoder_spec(describe(model), target, False), "cpu")
 
 
+@settings(max_examples=25)
 @given(
     prompt=st.lists(st.integers(1, 700), min_size=1, max_size=20),
     beams=st.sampled_from([1, 2, 5]),
@@ -49,8 +54,8 @@ def test_tokens_equal_transformers(pair, prompt, beams, least, penalty):
         eos_token_id=0,
         pad_token_id=0,
     )[0, len(prompt) :].tolist()
-    settings = Settings(beams=beams, min_tokens=least, max_tokens=20, length_penalty=penalty)
-    actual = list(search(decoder.start(prompt, room=8), settings, Rules(settings, [0])))
+    chosen = Settings(beams=beams, min_tokens=least, max_tokens=20, length_penalty=penalty)
+    actual = list(search(decoder.start(prompt, room=8), chosen, Rules(chosen, [0])))
     assert actual == [token for token in expected if token != 0]
 
 

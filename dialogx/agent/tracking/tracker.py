@@ -27,7 +27,7 @@ class Tracker:
         self.slots = slots_from_json(raw["slots"])
         self.inputs = Inputs(open_tokenizer(folder, TRACKER), self.slots)
         self._decider = Decider(self.slots, raw["spellings"])
-        session = open_session(folder / f"{TRACKER}.onnx", device, fuse_norms=False)
+        session = open_session(folder / f"{TRACKER}.onnx", device)
         self.run: Run = partial(session.run, None)
 
     def track(
