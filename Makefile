@@ -1,10 +1,12 @@
 export RASA_TELEMETRY_ENABLED ?= false
 export SQLALCHEMY_SILENCE_UBER_WARNING ?= 1
+# Without cached bytecode, each start of Rasa compiles TensorFlow again.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
 ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli/test_audit.py tests/project
 
-.PHONY: chat rasa-demo test lint tiny-bundles default-bundle pytest pytest-rasa pytest-beside-rasa
+.PHONY: chat rasa-demo benchmark test lint tiny-bundles default-bundle pytest pytest-rasa pytest-beside-rasa
 
 chat: .venv/.chat
 	@.venv/bin/dialogx export --if-missing
@@ -15,6 +17,10 @@ rasa-demo: .venv/.chat .venv-rasa/.rasa
 	cd examples/assistant && ../../.venv-rasa/bin/rasa train --quiet
 	cd examples/assistant && ../../.venv-rasa/bin/rasa shell --quiet --interface 127.0.0.1 --conversation-id me
 
+# make benchmark ARGS="DATA --plot docs/performance.png"; see docs/performance.md.
+benchmark: .venv/.bench
+	.venv/bin/python -m benchmarks.speed $(ARGS)
+
 lint: .venv/.test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
@@ -24,7 +30,7 @@ lint: .venv/.test
 # Two jobs at a time. The bundles come before the tests, since Rasa's environment has no torch.
 test: .venv/.test .venv-rasa/.rasa
 	set -e; export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
-	export OMP_NUM_THREADS=1; \
+	export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1; \
 	$(MAKE) --no-print-directory --jobs=2 default-bundle lint tiny-bundles; \
 	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-beside-rasa
 
@@ -53,6 +59,12 @@ pytest-beside-rasa:
 
 .venv/.test: .venv/.chat
 	.venv/bin/python $(INSTALL) --editable '.[export,eval,postgres,ray,dev]'
+	@touch $@
+
+# llama.cpp is compiled for this machine. onnxruntime-genai asks for the wheel that clashes with ours.
+.venv/.bench: .venv/.chat
+	CMAKE_ARGS=-DGGML_NATIVE=ON .venv/bin/python $(INSTALL) --no-binary llama-cpp-python --editable '.[export,bench]'
+	.venv/bin/python $(INSTALL) --no-deps onnxruntime-genai
 	@touch $@
 
 # uv resolves Rasa's pins in seconds; pip takes minutes.

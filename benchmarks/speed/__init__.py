@@ -1,0 +1,1 @@
+"""dialogx beside its peers. docs/performance.md gives the method."""
