@@ -1,13 +1,11 @@
-"""The cost of a turn as a chat grows, bytes stored a turn, and memory while chatting."""
+"""Bytes stored a turn, and memory while chatting, in a long chat."""
 
 import argparse
 import json
 import random
 import resource
-import statistics
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import cycle, islice
@@ -19,27 +17,14 @@ from dialogx.core.turns import Chat
 from dialogx.corpora import read_chats
 
 FILLER = Path(__file__).parent / "cases" / "filler.jsonl"
-SIZES = (100, 10_000)
-PROBES = 40
+TURNS = 10_000
 REPLIES = 150
 
 
-def turn_cost(chats: Path, model: str | None, db: Path, messages: list[str]) -> None:
-    """`stream` returns once the message is stored, all turns scored and the prompt built."""
+def fill(chats: Path, model: str | None, db: Path) -> None:
     turns = [replace(each, name=None) for chat in read_chats(chats) for each in chat.messages]
-    times: dict[int, list[float]] = {size: [] for size in SIZES}
     with Agent(db, model) as agent:
-        agent.import_chats(
-            [Chat(str(n), list(islice(cycle(turns), n - PROBES // 2))) for n in SIZES]
-        )
-        for text in messages[: PROBES + 1]:
-            for size in SIZES:
-                start = time.perf_counter()
-                agent.stream(str(size), text).close()
-                times[size].append(1000 * (time.perf_counter() - start))
-    small, large = (statistics.median(times[size][1:]) for size in SIZES)
-    print(f"Store and score a turn: {small:.1f} ms at turn {SIZES[0]:,}, {large:.1f} ms at turn "
-          f"{SIZES[1]:,} ({large / small:.2f}x)")  # fmt: skip
+        agent.import_chats([Chat(str(TURNS), list(islice(cycle(turns), TURNS)))])
 
 
 def chat(model: str | None, db: Path, conversation: str, messages: list[str]) -> None:
@@ -59,19 +44,19 @@ def main() -> None:
         db = Path(scratch) / "scale.db"
         # In a child, since a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
-            pool.submit(turn_cost, args.chats, args.model, db, messages).result()
+            pool.submit(fill, args.chats, args.model, db).result()
         before = db.stat().st_size
         long_message = " ".join(messages * 4)
-        chat(args.model, db, str(SIZES[1]), messages[:REPLIES])
+        chat(args.model, db, str(TURNS), messages[:REPLIES])
         stored = (db.stat().st_size - before) / (2 * REPLIES)
         print(f"Stored a turn, its log included: {stored / 1000:.1f} KB over {2 * REPLIES} turns")
         for label, extra in (
             ("", []),
             (f", {len(long_message.split()):,}-word message", [long_message]),
         ):
-            chat(args.model, db, str(SIZES[1]), extra)
+            chat(args.model, db, str(TURNS), extra)
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-            print(f"Peak resident memory past turn {SIZES[1]:,}{label}: {peak / 1e6:.0f} MB")
+            print(f"Peak resident memory past turn {TURNS:,}{label}: {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -60,8 +60,7 @@ def replies(args: Namespace, inputs: Inputs) -> list[Table]:
             prompts, texts, personas = zip(*each, strict=True)
             texts = [(text * _CROWD_TOKENS)[:_CROWD_TOKENS] for text in texts]
             seconds[name] += workers[name].call("crowd", prompts, texts, personas[0])["whole"]
-        turns = [[{"role": t.role, "content": t.text} for t in c.messages] for c in inputs.short]
-        rises = _rises(workers, [tokenizer.apply_chat_template(each) for each in turns[::40][:12]])
+        rises = _reply_rises(workers, tokenizer, inputs)
 
     kinds = list(dict.fromkeys(talk.kind for talk in talks))
     rows = {
@@ -193,10 +192,17 @@ def _sum(runs: list[dict[str, Any]]) -> float:
     return sum(run["whole"] for run in runs)
 
 
-def _rises(workers: dict[str, Worker], texts: list[list[int]]) -> dict[str, float]:
+def _reply_rises(workers: dict[str, Worker], tokenizer: Any, inputs: Inputs) -> dict[str, float]:
+    """The system message is given, and never predicted."""
+    chats = [[{"role": t.role, "content": t.text} for t in chat.messages] for chat in inputs.short]
+    texts = [tokenizer.apply_chat_template(chat) for chat in chats[::40][:12]]
+    return _rises(workers, texts, given=texts[0].index(tokenizer.eos_token_id))
+
+
+def _rises(workers: dict[str, Worker], texts: list[list[int]], given: int = 0) -> dict[str, float]:
     """The rise in perplexity over fp32, in percent."""
     means = {
-        name: fmean(score for text in texts for score in worker.call("score", text[:256]))
+        name: fmean(score for text in texts for score in worker.call("score", text[:256])[given:])
         for name, worker in workers.items()
     }
     return {name: 100 * math.expm1(means[_REFERENCE] - mean) for name, mean in means.items()}

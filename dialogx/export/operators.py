@@ -6,7 +6,7 @@ from dialogx.export.graph import CONTRIB, Graph
 
 
 class Fused:
-    """For a CPU."""
+    """For a CPU. GroupQueryAttention is left out: it rounds one row otherwise than several."""
 
     def __init__(self, g: Graph, positions: str, angles: list[np.ndarray], size: int) -> None:
         """`angles` are the cosines and sines, each [window, size / 2], or none."""

@@ -118,3 +118,11 @@ def test_verify_checks_only_the_text_of_replies_that_another_release_scored(logg
     assert {each.kind for each in verdict.findings} == {"other release"}
     sql(logged, "UPDATE dialogx_turns SET text = 'a_c' WHERE position = 1")
     assert not verify(logged, "ana").passed
+
+
+def test_verify_checks_an_earlier_releases_scores_unless_the_chat_is_long(logged, monkeypatch):
+    unmarked = logged.scorer.arithmetic.rpartition(".")[0]
+    sql(logged, f"UPDATE dialogx_replies SET arithmetic = '{unmarked}'")
+    assert verify(logged, "ana").findings == []
+    monkeypatch.setattr("dialogx.agent.verify.WHOLE", 0)
+    assert {each.kind for each in verify(logged, "ana").findings} == {"other release"}
