@@ -88,9 +88,9 @@ def test_perplexity_equals_pytorchs(command, tiny, tmp_path):
 def test_ablations_with_the_unseen_subset(command, tuned, monkeypatch):
     decoded, real = [], Writer.write
 
-    def counted(self, prompt, settings):
+    def counted(self, prompt, *rest):
         decoded.append((tuple(prompt.tokens), None if prompt.z is None else prompt.z.tobytes()))
-        return real(self, prompt, settings)
+        return real(self, prompt, *rest)
 
     monkeypatch.setattr(Writer, "write", counted)
     bundle, seen = tuned["gpt2"] / "bundle", write("train.txt", [CHATS[0][:3]])

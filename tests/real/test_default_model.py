@@ -104,3 +104,13 @@ def test_replies_with_and_without_the_adapter_share_steps_unchanged(real):
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(answer, chats)) == list(map(answer, chats))
+
+
+def test_in_8_bits_too_guesses_and_reused_prompts_change_no_reply(real, monkeypatch):
+    def talk(name):
+        return [real.reply(name, each["user"], max_tokens=16).text for each in EXCHANGES[:3]]
+
+    quick = talk("quick")
+    monkeypatch.setattr("dialogx.agent.drafts.Guesser.guess", lambda *_: [])
+    monkeypatch.setattr("dialogx.agent.decoder.Decoder.finish", lambda *_: None)
+    assert talk("plain") == quick

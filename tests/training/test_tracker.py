@@ -15,6 +15,7 @@ from dialogx.core.slots import Slot
 from dialogx.core.spelling import Words
 from dialogx.core.turns import Message, numbered
 from dialogx.corpora.schemas import read_schema
+from dialogx.export.target import Target
 from dialogx.export.tracker import check_tracker, export_tracker, in_pytorch
 from dialogx.models.tracker_files import Trained, load_tracker, new_tracker
 from dialogx.training.mentions import learn_spellings
@@ -96,9 +97,11 @@ def test_the_default_bert_exports_in_8_bits(tmp_path):
     slots = read_schema([bookings.SCHEMA])
     model, tokenizer = new_tracker(DEFAULT_TRACKER, slots)
     (out := tmp_path / "bundle").mkdir()
-    export_tracker(model.eval(), tokenizer, Trained(DEFAULT_TRACKER, slots, {}), out, True)
-    assert all(each.passed for each in check_tracker(Tracker(out, "cpu"), model, True))
-    assert (out / "tracker.onnx.data").stat().st_size < 70e6
+    export_tracker(
+        model.eval(), tokenizer, Trained(DEFAULT_TRACKER, slots, {}), out, Target("cpu", "int8")
+    )
+    assert all(each.passed for each in check_tracker(Tracker(out, "cpu"), model, "int8"))
+    assert (out / "tracker.onnx.data").stat().st_size < 45e6
 
 
 def test_eval_state_carries_its_own_state(tiny, command, tmp_path):
