@@ -5,8 +5,10 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
 ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli/test_audit.py tests/project
+# The longest test is a job of its own, so that both cores finish together.
+STOCK_RASA = tests/components/test_stock_project.py
 
-.PHONY: chat rasa-demo benchmark test lint tiny-bundles default-bundle pytest pytest-rasa pytest-beside-rasa
+.PHONY: chat rasa-demo benchmark test lint tiny-bundles default-bundle pytest pytest-rasa pytest-stock-rasa pytest-beside-rasa
 
 chat: .venv/.chat
 	@.venv/bin/dialogx export --if-missing
@@ -32,7 +34,7 @@ test: .venv/.test .venv-rasa/.rasa
 	set -e; export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
 	export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1; \
 	$(MAKE) --no-print-directory --jobs=2 default-bundle lint tiny-bundles; \
-	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-beside-rasa
+	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-stock-rasa pytest-beside-rasa
 
 tiny-bundles:
 	.venv/bin/python -m tests.tiny "$$DIALOGX_TEST_BUNDLES" >/dev/null
@@ -44,7 +46,10 @@ pytest:
 	.venv/bin/pytest
 
 pytest-rasa:
-	.venv-rasa/bin/pytest --disable-warnings tests/components
+	.venv-rasa/bin/pytest --disable-warnings tests/components --ignore $(STOCK_RASA)
+
+pytest-stock-rasa:
+	.venv-rasa/bin/pytest --disable-warnings $(STOCK_RASA)
 
 pytest-beside-rasa:
 	.venv-rasa/bin/pytest --disable-warnings $(ALSO_BESIDE_RASA)
