@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import takewhile
 
+from dialogx.agent.search import common_start
 from dialogx.agent.tree import Tree
 
 _MOST_BYTES = 128 * 2**20
@@ -23,7 +23,7 @@ class Prefixes:
         with self._lock:
             keys = [key for key in {(None, adapted), (owner, adapted)} if key in self._trees]
             trees = [self._trees.setdefault(key, self._trees.pop(key)) for key in keys]
-        found = ((tree, _in_common(tree.trunk, prompt)) for tree in trees)
+        found = ((tree, len(common_start([tree.trunk, prompt]))) for tree in trees)
         return max(found, key=lambda each: each[1], default=(None, 0))
 
     def keep(self, tree: Tree, owner: str | None) -> None:
@@ -37,7 +37,3 @@ class Prefixes:
     def drop(self, owner: str) -> None:
         with self._lock:
             self._trees = {key: tree for key, tree in self._trees.items() if key[0] != owner}
-
-
-def _in_common(one: Sequence[int], other: Sequence[int]) -> int:
-    return sum(takewhile(bool, (a == b for a, b in zip(one, other, strict=False))))

@@ -15,7 +15,7 @@ from dialogx.core.prompt import GAP
 from dialogx.core.selection import best
 from dialogx.core.settings import PARTS
 from dialogx.core.turns import Hit, Turn
-from dialogx.core.words import all_words, passages
+from dialogx.core.words import passages
 
 Weights = Mapping[str, float]
 
@@ -131,7 +131,7 @@ class Scorer:
             factors = np.array([weights.get(name, 0) for name in PARTS])[:, None]
             learnt, onward = self._ranker.parts(features)
             parts = learnt * factors
-            if onward < 1 and factors[_CORRECTION] and not _asks_of_the_past(query, features):
+            if onward < 1 and factors[_CORRECTION] and not _asks_of_the_past(scope):
                 scores = parts.sum(0)
                 rivalry = contest(memory, int(scope.rows[scores.argmax()]), features, scores)
                 if scope.widen(rivalry.passages):
@@ -156,9 +156,9 @@ class Scorer:
         return lifts
 
 
-def _asks_of_the_past(query: Query, features: Features) -> bool:
+def _asks_of_the_past(scope: Scope) -> bool:
     """No later news changes "What did Ana paint?"."""
-    return bool(features.of_message["named"] and _PAST.intersection(all_words(query.text)))
+    return bool(scope.named.any() and _PAST & scope.said)
 
 
 def _is_papers(weights: Weights) -> bool:

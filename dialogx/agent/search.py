@@ -124,7 +124,7 @@ def search(model: Steps, settings: Settings, rules: Rules) -> Iterator[int]:
         ended = sorted(ended, key=lambda each: -each.score)[:beams]
         if not live or (ended and _decided(live[0].score, length, ended, settings, paper)):
             break
-        settled = _common_start([each.tokens for each in live + ended[:1]])
+        settled = common_start([each.tokens for each in live + ended[:1]])
         yield from settled[sent:]
         sent = len(settled)
     yield from (ended or parents)[0].tokens[sent:]
@@ -140,7 +140,7 @@ def _decided(
     return settings.beams == 1 or (len(ended) == settings.beams and now <= ended[-1].score)
 
 
-def _common_start(rows: list[tuple[int, ...]]) -> list[int]:
+def common_start(rows: Sequence[Sequence[int]]) -> list[int]:
     agreed = takewhile(lambda column: len(set(column)) == 1, zip(*rows, strict=False))
     return [column[0] for column in agreed]
 

@@ -30,8 +30,6 @@ class Tree:
 
     def step(self, parents: Sequence[int], tokens: Sequence[int], k: int) -> Prediction:
         """Extend hypothesis `parents[i]` by `tokens[i]`. Gives what `first` gives, for each."""
-        if len(tokens) == 1 and self.used == len(self.trunk):
-            return self._with_watched(*self.feed(tokens, 1, k, bool(self.watched)))
         self._sees = np.hstack([self._sees[list(parents)], np.eye(len(tokens), dtype=bool)])
         outputs = self._run(tokens, self._sees, len(tokens), k, bool(self.watched))
         return self._with_watched(*outputs)

@@ -9,7 +9,7 @@ import torch
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.encoder import Encoder
 from dialogx.agent.relevance import Relevance
-from dialogx.export.calibration import linear_layers
+from dialogx.export.calibration import watch_layers
 from dialogx.export.encoder import reference_states
 from dialogx.export.reference import predicted
 from dialogx.export.samples import CHECK, Sample, sample_texts
@@ -110,10 +110,6 @@ def check_range(model: PrefixedDecoder, samples: list[Sample]) -> list[Check]:
     def record(_: Any, inputs: tuple[torch.Tensor], output: torch.Tensor) -> None:
         peaks.extend(float(each.abs().max()) for each in (*inputs, output))
 
-    hooks = [layer.register_forward_hook(record) for layer in linear_layers(model)]
-    for sample, summary in samples:
-        predicted(model, sample.tokens, summary)
-    for hook in hooks:
-        hook.remove()
+    watch_layers(model, samples, record)
     share = max(peaks) / float(np.finfo(np.float16).max)
     return [Check("decoder", "largest value, as a share of fp16's range", share, 0.75)]
