@@ -15,6 +15,7 @@ from dialogx.cli import options
 from dialogx.cli.output import say
 from dialogx.core.errors import DialogxError
 from dialogx.core.manifest import DEFAULT_TRACKER
+from dialogx.core.zoo import VARIANTS, arch_named, size_named
 from dialogx.training.recipes import recipe_named
 
 app = typer.Typer(help="Train a model on your chats.", no_args_is_help=True)
@@ -29,6 +30,8 @@ Epochs = Annotated[float | None, typer.Option(min=0.001, max=1e6, help="May be a
 Rate = Annotated[float | None, typer.Option(min=1e-9, max=1, help="At its peak; it falls to 0.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31)]
 Minutes = Annotated[float | None, typer.Option(min=0, help="Stop then, and keep the best.")]
+Size = Annotated[str, typer.Option(help="paper, or small: for a CPU.")]
+Updates = Annotated[int | None, typer.Option(min=1, help="Batches, in place of --epochs.")]
 FromScratch = Annotated[
     bool, typer.Option("--from-scratch", help="Do not start the GRU from the shipped weights.")
 ]
@@ -157,6 +160,38 @@ def tracker(
     )
     run(task, schedule, out, say)
     _suggest("Next", "export", "--checkpoint", str(out))
+
+
+@app.command()
+def zoo(
+    train: Train,
+    valid: Valid,
+    out: Out,
+    arch: Annotated[str, typer.Option(help=f"{', '.join(VARIANTS)} or hran.")],
+    word_attention: Annotated[
+        bool, typer.Option("--word-attention", help="The same as +wa after the name.")
+    ] = False,
+    size: Size = "paper",
+    every_turn: options.EveryTurn = True,
+    epochs: Epochs = None,
+    updates: Updates = None,
+    learning_rate: Rate = None,
+    seed: Seed = 30,
+    max_minutes: Minutes = None,
+) -> None:
+    """Train a hierarchical or flat GRU model from nothing."""
+    chosen, sizes, deadline = arch_named(arch, word_attention), size_named(size), after(max_minutes)
+    with options.needs_extra("export"):
+        from dialogx.training.loop import train as run
+        from dialogx.training.zoo import ZooTask, zoo_schedule
+    task = partial(ZooTask, chosen, sizes, {"train": train, "valid": valid}, bool(every_turn))
+    run(task, zoo_schedule(size, epochs, updates, learning_rate, seed, deadline), out, say)
+    _suggest("Next", "export", f"{out}-bundle", "--checkpoint", str(out))
+
+
+def after(minutes: float | None) -> float:
+    """A deadline on the clock of time.monotonic."""
+    return time.monotonic() + 60 * (math.inf if minutes is None else minutes)
 
 
 def _suggest(label: str, *words: str) -> None:

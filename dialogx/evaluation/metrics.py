@@ -9,8 +9,8 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
 from dialogx.core.errors import DialogxError
+from dialogx.core.text import ngrams, normalise
 from dialogx.evaluation import meteor
-from dialogx.evaluation.text import ngrams, normalise
 
 _ORDERS = (1, 2, 3, 4)
 _NIST_BETA = math.log(2) / math.log(1.5) ** 2  # replies of 2/3 the length lose half their score

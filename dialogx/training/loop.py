@@ -47,6 +47,9 @@ class Schedule:
     deadline: float = float("inf")  # on the clock of time.monotonic
     validate_every: int = 1000  # batches; also at the end of each epoch
     least_batches: int = 0  # a small data set is gone through more often, to make up this many
+    clip: float = 1.0  # the gradient's greatest norm
+    decay: float | None = None  # Adam's weight decay, in place of AdamW's
+    patience: int | None = None  # a steady rate, halved after more validations without a gain
 
 
 def train(
@@ -84,12 +87,17 @@ class _Run:
     ) -> None:
         self._accelerator, self._task, self._schedule, self._out = accelerator, task, schedule, out
         self._say = say if accelerator.is_main_process else lambda _: None
-        optimiser = torch.optim.AdamW(_groups(task), schedule.learning_rate, fused=True)
+        optimiser = (
+            torch.optim.AdamW(_groups(task), fused=True)
+            if schedule.decay is None
+            else torch.optim.Adam(_groups(task), weight_decay=schedule.decay, fused=True)
+        )
         self._model, self._optimiser = accelerator.prepare(task.model, optimiser)
         self._checkpoint = Checkpoint(run_file(out, task.name), task.identity, task.model)
         saved = self._checkpoint.load(optimiser)
         self._done: int = saved.get("done", 0)  # batches, over all processes
         self._best: dict[str, Losses] = saved.get("best", {})
+        self._stale, self._halvings = saved.get("plateau", (0, 0))
         self._epoch = len(task.batches["train"])
         self._total = max(math.ceil(schedule.epochs * self._epoch), schedule.least_batches)
         if saved:
@@ -110,7 +118,8 @@ class _Run:
                 if due:
                     self._validate()
                 if main and (due or self._checkpoint.is_stale()):
-                    self._checkpoint.save(self._optimiser, done=self._done, best=self._best)
+                    state = {"best": self._best, "plateau": (self._stale, self._halvings)}
+                    self._checkpoint.save(self._optimiser, done=self._done, **state)
         if self._done < self._total:
             self._say("Time is up. The same command goes on from here.")
         for split, losses in self._best.items():
@@ -124,13 +133,18 @@ class _Run:
         order = _order(self._epoch, seed, number // self._epoch)
         torch.manual_seed(seed * 1_000_003 + number)
         through = (self._done + 0.5) / self._total
-        rate = self._schedule.learning_rate * min(through / _WARM_UP, 1 - through)
+        share = min(through / _WARM_UP, 1 - through)
+        if self._schedule.patience is not None:
+            share = 0.5**self._halvings
+        rate = self._schedule.learning_rate * share
         for group in self._optimiser.param_groups:
             group["lr"] = rate * group.get("pace", 1)
         self._model.train()
         losses, _ = self._losses(self._task.batches["train"][order[number % self._epoch]])
         accelerator.backward(self._combined(losses))
-        if not accelerator.clip_grad_norm_(self._model.parameters(), 1.0).isfinite():
+        if not accelerator.clip_grad_norm_(
+            self._model.parameters(), self._schedule.clip
+        ).isfinite():
             raise DialogxError("Training diverged. Run it again with a lower --learning-rate.")
         self._optimiser.step()
         self._optimiser.zero_grad()
@@ -141,6 +155,9 @@ class _Run:
         valid = self._measure("valid")
         self._log("valid", valid)
         improved = not self._best or self._combined(valid) < self._combined(self._best["valid"])
+        self._stale = 0 if improved else self._stale + 1
+        if self._schedule.patience is not None and self._stale > self._schedule.patience:
+            self._stale, self._halvings = 0, self._halvings + 1
         if improved:
             self._best = {"valid": valid}
             if "test" in self._task.batches:  # measured now, while these weights are at hand

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dialogx.evaluation.text import normalise
+from dialogx.core.text import normalise
 
 PIECES = [*"nts'’ od1.,:-_", "clock", "ma", "am", "can", "not", "gon", "na", "ll", "\n"]
 

@@ -1,0 +1,1 @@
+"""Hierarchical and flat dialogue models, composed from shared parts."""
