@@ -32,7 +32,7 @@ lint: .venv/.test
 # Two jobs at a time. The bundles come before the tests, since Rasa's environment has no torch.
 test: .venv/.test .venv-rasa/.rasa
 	set -e; export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
-	export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1; \
+	export DIALOGX_CACHE=$$DIALOGX_TEST_BUNDLES/cache OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1; \
 	$(MAKE) --no-print-directory --jobs=2 default-bundle lint tiny-bundles; \
 	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-stock-rasa pytest-beside-rasa
 

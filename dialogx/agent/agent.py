@@ -61,7 +61,7 @@ class Agent:
         self._folder = folder = bundle_folder(model).absolute()
         self.manifest = manifest = read_manifest(folder)
         self.settings = manifest.defaults.override(settings)
-        verify_files(folder, manifest)
+        verify_files(folder, manifest.files)
         asked = device or os.environ.get("DIALOGX_DEVICE") or "auto"
         self.device, self.device_reason = choose_device(asked, folder, manifest)
         self.encoder = Encoder(folder, manifest.encoder, self.device)
@@ -233,10 +233,7 @@ class Agent:
 
     def length(self, conversation: str) -> int:
         """The latest position: 0 for a conversation that has not begun."""
-        try:
-            return self._history.find(conversation).turns
-        except NotFoundError:
-            return 0
+        return self._history.length(conversation)
 
     def state(self, conversation: str) -> dict[str, Any]:
         """Slot name -> value, after the stored turns."""

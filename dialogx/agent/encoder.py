@@ -110,6 +110,9 @@ class Encoder:
         kept = [at for at, stem in enumerate(stems) if stem not in FRAMING] or range(len(stems))
         return Query(text, states.mean(0), [stems[at] for at in kept], vectors[list(kept)])
 
+    def token_ids(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text).ids
+
     def token_states(self, texts: Sequence[str]) -> list[States]:
         """For each text, its tokens' vectors [tokens, size] and character spans."""
         return self._each(texts, lambda _, states: states)

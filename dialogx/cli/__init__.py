@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from dialogx.cli import audit, chat, doctor, evaluate, export, history, init, serve, train
+from dialogx.cli import (
+    audit,
+    chat,
+    doctor,
+    evaluate,
+    evaluate_zoo,
+    export,
+    history,
+    init,
+    serve,
+    train,
+)
 from dialogx.cli.evaluate_replies import replies
 from dialogx.cli.output import note
 from dialogx.core.errors import DialogxError
@@ -25,6 +36,7 @@ app.command()(serve.serve)
 app.add_typer(audit.app, name="audit")
 app.add_typer(train.app, name="train")
 evaluate.app.command()(replies)
+evaluate.app.add_typer(evaluate_zoo.app)
 app.add_typer(evaluate.app, name="eval")
 app.command()(doctor.doctor)
 

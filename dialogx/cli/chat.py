@@ -13,6 +13,7 @@ from dialogx.core.turns import MAX_TEXT_CHARS, check_conversation
 
 if TYPE_CHECKING:
     from dialogx.agent.agent import Agent
+    from dialogx.agent.zoo_agent import ZooAgent
 
 _QUIT = {"/quit", "/exit", "/stop"}
 
@@ -34,6 +35,9 @@ def chat(
 ) -> None:
     """Talk, or resume talking. With piped input: one message a line, one reply a line."""
     from dialogx.agent.agent import Agent
+    from dialogx.agent.zoo_agent import ZooAgent
+    from dialogx.core.manifest import bundle_folder
+    from dialogx.core.zoo_manifest import is_zoo
 
     given = {
         "persona": persona,
@@ -46,8 +50,10 @@ def chat(
         "seed": seed,
     }
     check_conversation(conversation)
-    with Agent(db, model, device, **{k: v for k, v in given.items() if v is not None}) as agent:
-        agent.prepare()
+    kind = ZooAgent if is_zoo(bundle_folder(model)) else Agent
+    with kind(db, model, device, **{k: v for k, v in given.items() if v is not None}) as agent:
+        if isinstance(agent, Agent):
+            agent.prepare()
         if device == "auto":
             note(f"Running on {agent.device}: {agent.device_reason}.")
         if sys.stdin.isatty() and not as_json:
@@ -56,7 +62,7 @@ def chat(
             _piped(agent, conversation, as_json)
 
 
-def _piped(agent: "Agent", conversation: str, as_json: bool) -> None:
+def _piped(agent: "Agent | ZooAgent", conversation: str, as_json: bool) -> None:
     # Bytes that are not UTF-8 become surrogates, which the Agent refuses by name.
     sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape")  # type: ignore[union-attr]
     for line in iter(lambda: sys.stdin.readline(MAX_TEXT_CHARS + 1), ""):
@@ -68,7 +74,7 @@ def _piped(agent: "Agent", conversation: str, as_json: bool) -> None:
                 say(one_line(reply.text))
 
 
-def _interactive(agent: "Agent", conversation: str) -> None:
+def _interactive(agent: "Agent | ZooAgent", conversation: str) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` line editing, and lines past 4,096 bytes)
     turns = agent.length(conversation)
@@ -94,7 +100,7 @@ def _interactive(agent: "Agent", conversation: str) -> None:
             aside(" (interrupted)")
 
 
-def _answer(agent: "Agent", conversation: str, text: str) -> None:
+def _answer(agent: "Agent | ZooAgent", conversation: str, text: str) -> None:
     with closing(agent.stream(conversation, text)) as stream:
         for hit in stream.context:
             if hit.reason == "relevant":

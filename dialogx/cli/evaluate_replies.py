@@ -15,14 +15,12 @@ _TITLES = {"all": "All", "unseen": "Not in the training data"}
 
 
 def replies(
-    data: Annotated[str, typer.Argument(help="Chats, in any format that import reads.")],
+    data: options.Chats,
     references: Annotated[
         str | None, typer.Option(help="The same chats in the same order, with references.")
     ] = None,
     every_turn: options.EveryTurn = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, help="Only this many chats, evenly spread.")
-    ] = None,
+    limit: options.Limit = None,
     seen: Annotated[
         list[str] | None,
         typer.Option(help="Training data: also report on what is not in it. May be repeated."),
@@ -30,9 +28,7 @@ def replies(
     ablations: Annotated[
         bool, typer.Option("--ablations", help="Compare the contexts of the paper's Table 2.")
     ] = False,
-    perplexity_only: Annotated[
-        bool, typer.Option("--perplexity-only", help="Write no replies, which is far quicker.")
-    ] = False,
+    perplexity_only: options.PerplexityOnly = False,
     out: Annotated[Path | None, typer.Option(help="A file for the JSON and the replies.")] = None,
     as_json: options.Json = False,
     model: options.Model = None,

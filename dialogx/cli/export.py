@@ -7,6 +7,8 @@ import typer
 
 from dialogx.cli import options
 from dialogx.cli.output import say
+from dialogx.core.errors import DialogxError
+from dialogx.core.zoo import WEIGHTS
 from dialogx.training.recipes import recipe_named
 
 
@@ -33,23 +35,27 @@ def export(
     ] = False,
 ) -> None:
     """Write a model bundle: ONNX graphs, each checked against PyTorch."""
-    from dialogx.core.manifest import MANIFEST, bundle_folder
+    from dialogx.core.manifest import MANIFEST, ZOO_MANIFEST, bundle_folder
 
+    from_zoo = checkpoint is not None and (checkpoint / WEIGHTS).exists()
+    if from_zoo and out is None:
+        raise DialogxError(
+            "A zoo model would replace the default bundle. Name a folder: "
+            f"`dialogx export zoo-bundle --checkpoint {checkpoint}`."
+        )
+    if from_zoo and (encoder or decoder or schema or precision not in (None, "fp32")):
+        raise DialogxError("A zoo model is exported whole, in fp32. Give --checkpoint alone.")
     out, recipe = bundle_folder(out), recipe_named(recipe_name)
-    if if_missing and (out / MANIFEST).exists():
+    if if_missing and (out / (ZOO_MANIFEST if from_zoo else MANIFEST)).exists():
         return
     with options.needs_extra("export"):
-        from dialogx.export.bundle import export_bundle
-    export_bundle(
-        out,
-        encoder,
-        decoder,
-        checkpoint,
-        device,
-        precision,
-        say,
-        recipe.as_published,
-        recipe.decoder,
-        schema or (),
-    )
+        if checkpoint and from_zoo:
+            from dialogx.export.zoo import export_zoo
+
+            export_zoo(checkpoint, out, say)
+        else:
+            from dialogx.export.bundle import export_bundle
+
+            how = device, precision, say, recipe.as_published, recipe.decoder, schema or ()
+            export_bundle(out, encoder, decoder, checkpoint, *how)
     say(f"Wrote {out} ({sum(path.stat().st_size for path in out.iterdir()) / 1e6:,.0f} MB).")

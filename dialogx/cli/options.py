@@ -32,6 +32,11 @@ EveryTurn = Annotated[
     bool | None,
     typer.Option("--every-turn/--assistant-turns", help="Whose turns count as replies."),
 ]
+Chats = Annotated[str, typer.Argument(help="Chats, in any format that import reads.")]
+Limit = Annotated[int | None, typer.Option(min=1, help="Only this many chats, evenly spread.")]
+PerplexityOnly = Annotated[
+    bool, typer.Option("--perplexity-only", help="Write no replies, which is far quicker.")
+]
 StrayLabels = Annotated[
     bool, typer.Option("--allow-stray-labels", help="Go on if labels are outside the schema.")
 ]

@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ import typer
 from dialogx.cli import options
 from dialogx.cli.output import say
 from dialogx.core.errors import DialogxError
-from dialogx.core.manifest import DEFAULT_TRACKER
+from dialogx.core.manifest import DEFAULT_JUDGE, DEFAULT_TRACKER
 from dialogx.core.zoo import VARIANTS, arch_named, size_named
 from dialogx.training.recipes import recipe_named
 
@@ -187,6 +187,34 @@ def zoo(
     task = partial(ZooTask, chosen, sizes, {"train": train, "valid": valid}, bool(every_turn))
     run(task, zoo_schedule(size, epochs, updates, learning_rate, seed, deadline), out, say)
     _suggest("Next", "export", f"{out}-bundle", "--checkpoint", str(out))
+
+
+@app.command()
+def ruber(
+    train: Train,
+    valid: Valid,
+    out: Out,
+    encoder: options.Encoder = None,
+    epochs: Epochs = None,
+    learning_rate: Rate = None,
+    seed: Seed = 0,
+    max_minutes: Minutes = None,
+) -> None:
+    """Train the BERT-RUBER metric, which the eval commands take as --ruber."""
+    deadline = after(max_minutes)
+    with options.needs_extra("export"):
+        from dialogx.training.loop import train as run
+        from dialogx.training.ruber import SCHEDULE, RuberTask
+    schedule = replace(
+        SCHEDULE,
+        epochs=epochs or SCHEDULE.epochs,
+        least_batches=0 if epochs else SCHEDULE.least_batches,
+        learning_rate=learning_rate or SCHEDULE.learning_rate,
+        seed=seed,
+        deadline=deadline,
+    )
+    sources = {"train": train, "valid": valid}
+    run(partial(RuberTask, encoder or DEFAULT_JUDGE, sources, out), schedule, out, say)
 
 
 def after(minutes: float | None) -> float:

@@ -14,9 +14,10 @@ from dialogx.core.prompt import Layout
 from dialogx.core.settings import Settings
 
 FORMAT = 3
-MANIFEST = "manifest.json"
+MANIFEST, ZOO_MANIFEST = "manifest.json", "zoo.json"
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
 DEFAULT_TRACKER = "sentence-transformers/all-MiniLM-L6-v2"  # the BERT that a tracker starts from
+DEFAULT_JUDGE = "bert-base-uncased"  # of BERTScore and BERT-RUBER
 DEFAULT_DECODER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 ENCODER, RELEVANCE, DECODER = "encoder", "relevance", "decoder"  # each file's name starts with one
 TRACKER = "tracker"  # likewise; a bundle may have none
@@ -71,7 +72,7 @@ class Manifest:
     def memory_fingerprint(self) -> str:
         """Names what cached vectors depend on, so that a new decoder leaves them valid."""
         files = {k: v for k, v in self.files.items() if not k.startswith((DECODER, TRACKER))}
-        return _digest(files | asdict(self.encoder))
+        return digest(files | asdict(self.encoder))
 
     @property
     def has_tracker(self) -> bool:
@@ -91,6 +92,11 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    if (folder / ZOO_MANIFEST).is_file():
+        raise DialogxError(
+            f"{folder} holds a zoo model, which scores no turns. It works with `dialogx chat`, "
+            "`eval perturb` and `eval attention`; for this, give a bundle that has an encoder."
+        )
     if not (folder / MANIFEST).is_file():
         raise DialogxError(
             f"There is no model bundle at {folder}. Run `dialogx export` to write the default "
@@ -98,11 +104,7 @@ def read_manifest(folder: Path) -> Manifest:
         )
     try:
         raw = json.loads((folder / MANIFEST).read_bytes())
-        if raw["format"] > FORMAT:
-            raise DialogxError(
-                f"The bundle at {folder} has format {raw['format']}, and this dialogx reads up "
-                f"to {FORMAT}. Upgrade dialogx, or export the model again."
-            )
+        check_format(folder, raw["format"], FORMAT)
         if raw["fingerprint"] != _fingerprint(raw):
             raise damaged(folder, f"{MANIFEST} does not match its fingerprint")
         if raw["format"] == 1:
@@ -123,9 +125,17 @@ def read_manifest(folder: Path) -> Manifest:
         raise damaged(folder, f"{MANIFEST} cannot be read: {first_line(error)}") from error
 
 
-def verify_files(folder: Path, manifest: Manifest) -> None:
+def check_format(folder: Path, found: int, known: int) -> None:
+    if found > known:
+        raise DialogxError(
+            f"The bundle at {folder} has format {found}, and this dialogx reads up to {known}. "
+            "Upgrade dialogx, or export the model again."
+        )
+
+
+def verify_files(folder: Path, files: dict[str, str]) -> None:
     """A flipped bit in the weights would give wrong replies and no error, so check every byte."""
-    for name, expected in manifest.files.items():
+    for name, expected in files.items():
         try:
             if checksum(folder / name) != expected:
                 raise damaged(folder, f"{name} does not match its checksum")
@@ -141,16 +151,16 @@ def damaged(folder: Path, cause: str) -> DialogxError:
 
 
 def checksum(path: Path) -> str:
-    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
+    hashed, buffer = xxhash.xxh3_128(), memoryview(bytearray(1 << 19))
     with path.open("rb", buffering=0) as file:
         while size := file.readinto(buffer):
-            digest.update(buffer[:size])
-    return digest.hexdigest()
+            hashed.update(buffer[:size])
+    return hashed.hexdigest()
 
 
 def _fingerprint(raw: dict[str, Any]) -> str:
-    return _digest({key: raw[key] for key in (ENCODER, RELEVANCE, DECODER, "layout", "files")})
+    return digest({key: raw[key] for key in (ENCODER, RELEVANCE, DECODER, "layout", "files")})
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())

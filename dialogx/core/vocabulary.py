@@ -24,7 +24,6 @@ class Vocabulary:
     def encode(self, text: str, most: int | None = None) -> list[int]:
         return [*(self._ids.get(word, UNKNOWN) for word in normalise(text).split()[:most]), END]
 
-    def piece(self, token: int) -> str:
-        """A word with the space that goes before it, if any."""
-        word = self.words[token]
-        return word if _JOINS_LEFT.fullmatch(word) else f" {word}"
+    def decode(self, tokens: Iterable[int]) -> str:
+        words = (self.words[token] for token in tokens)
+        return "".join(w if _JOINS_LEFT.fullmatch(w) else f" {w}" for w in words).lstrip()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from dialogx.core.errors import DialogxError
 from dialogx.core.settings import check_names
 
+WEIGHTS = "zoo.safetensors"  # in a checkpoint folder
+
 
 @dataclass(frozen=True)
 class Variant:

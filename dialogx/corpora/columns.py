@@ -35,14 +35,20 @@ def plain(title: str) -> str:
     return re.sub(r"[\W_]", "", title.lower())
 
 
-def find_header(name: str, lines: list[str]) -> Header:
-    """The first line that names a role and a text. Lines above it are taken for a title."""
+def first_rows(lines: list[str]) -> list[tuple[int, str, list[str]]]:
+    """Each line that could be a header, read with each separator: its number, that, its cells."""
     rows = []
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         for delimiter in ",;\t":
             with suppress(csv.Error):
                 titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 rows.append((number, delimiter, [title.strip() for title in titles]))
+    return rows
+
+
+def find_header(name: str, lines: list[str]) -> Header:
+    """The first line that names a role and a text. Lines above it are taken for a title."""
+    rows = first_rows(lines)
     for number, delimiter, titles in rows:
         if _matches("role", titles) and _matches("text", titles):
             while not titles[-1]:

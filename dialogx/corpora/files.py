@@ -47,11 +47,18 @@ class File(NamedTuple):
         return Path(self.name.removesuffix(".gz"))
 
     @contextmanager
-    def text(self) -> Iterator[TextIO]:
+    def data(self) -> Iterator[Any]:
         with _explained(self.name), self.open_bytes() as raw:
-            data = gzip.open(raw) if self.name.endswith(".gz") else raw  # noqa: SIM115
-            with io.TextIOWrapper(data, encoding="utf-8-sig") as text:
-                yield text
+            yield gzip.open(raw) if self.name.endswith(".gz") else raw  # noqa: SIM115
+
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        with self.data() as data, io.TextIOWrapper(data, encoding="utf-8-sig") as text:
+            yield text
+
+
+def one_file(path: Path) -> File:
+    return File(str(path), partial(path.open, "rb"), named=True)
 
 
 def files_in(path: Path) -> Iterator[File]:
@@ -63,7 +70,7 @@ def files_in(path: Path) -> Iterator[File]:
         elif path.is_dir():
             yield from _in_folder(path)
         else:
-            yield File(str(path), partial(path.open, "rb"), named=True)
+            yield one_file(path)
 
 
 def shown(source: str | Path) -> str:

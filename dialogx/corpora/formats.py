@@ -32,7 +32,7 @@ def records_of(document: Any) -> list[Any]:
     return [document]
 
 
-def to_chat(record: Any, source: str) -> Chat | None:
+def to_chat(record: Any, source: str, personas: bool = False) -> Chat | None:
     """`source` begins the ids of chats that have none. None if the format is unknown."""
     if isinstance(record, Chat):
         return record
@@ -48,7 +48,10 @@ def to_chat(record: Any, source: str) -> Chat | None:
         return _alternating(source, (turn["text"] for turn in record["dialogue"]))  # DailyDialog
     if "dialogue" in record:  # PersonaChat
         texts = (text for pair in record["dialogue"] for text in pair)
-        return _alternating(source, (text for text in texts if text != "__SILENCE__"))
+        chat = _alternating(source, (text for text in texts if text != "__SILENCE__"))
+        if personas and record.get("persona"):
+            chat.messages.insert(0, Message(role="assistant", text=" ".join(record["persona"])))
+        return chat
     if "content" in record and isinstance(record["content"], list):  # Topical-Chat
         chat = _alternating(source, (turn["message"] for turn in record["content"]))
         return Chat(record["id"], chat.messages)

@@ -14,14 +14,17 @@ from dialogx.corpora.records import records_in
 __all__ = ["blamed_on", "checked_chat", "read_chats", "read_entries"]
 
 
-def read_chats(source: str | Path) -> Iterator[Chat]:
-    """From a file, a folder, an archive or a part of one, a SQLite file or a database URL."""
-    return (checked_chat(*entry) for entry in read_entries(source))
+def read_chats(source: str | Path, personas: bool = False) -> Iterator[Chat]:
+    """From a file, a folder, an archive or a part of one, a SQLite file or a database URL.
+
+    With `personas`, the assistant's persona is the first turn of a PersonaChat dialogue.
+    """
+    return (checked_chat(*entry, personas) for entry in read_entries(source))
 
 
-def checked_chat(place: str, record: Any, source: str) -> Chat:
+def checked_chat(place: str, record: Any, source: str, personas: bool = False) -> Chat:
     with blamed_on(place):
-        chat = formats.to_chat(record, source)
+        chat = formats.to_chat(record, source, personas)
         if chat is None:
             raise DialogxError(f"This is not a chat. {FORMATS}")
         return check_chat(chat)

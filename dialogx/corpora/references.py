@@ -17,13 +17,15 @@ References = dict[int, list[str]]
 _AVSD_ENDING = "_multiref.json"
 
 
-def read_references(source: str | Path) -> Iterator[tuple[Chat, References]]:
+def read_references(
+    source: str | Path, personas: bool = False
+) -> Iterator[tuple[Chat, References]]:
     """Each chat, and the references of those messages that have any, by position from 1."""
     if str(source).endswith(f"AVSD{_AVSD_ENDING}"):
         yield from _avsd(Path(source))
         return
     for place, record, stem in read_entries(source):
-        chat = checked_chat(place, record, stem)
+        chat = checked_chat(place, record, stem, personas)
         with blamed_on(place):
             found = _references(lower_keys(record), chat) if isinstance(record, dict) else {}
         yield chat, found

@@ -30,7 +30,7 @@ def chats_in(name: str, stem: str, text: str) -> Iterator[tuple[str, Chat]]:
     csv.field_size_limit(_ANY_LENGTH)
     lines = io.StringIO(text).readlines()
     header = find_header(name, lines)
-    rows = dict(_rows(name, lines, header))
+    rows = dict(rows_under(name, lines, header))
     if header.titles == _EMPATHETIC:  # a "situation" is what the speaker was asked to talk about
         rows = {
             line: [chat, kind, _EMPATHETIC_ROLES.get(actor, actor), said]
@@ -59,7 +59,7 @@ def chats_in(name: str, stem: str, text: str) -> Iterator[tuple[str, Chat]]:
         yield f"{name}, line {own[0].line}", Chat(chat_id, [r.message for r in _ordered(name, own)])
 
 
-def _rows(name: str, lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+def rows_under(name: str, lines: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:
     """Each row after the line on which it starts, with one cell for each title."""
     body, width, start = lines[header.line :], len(header.titles), header.line + 1
     reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)

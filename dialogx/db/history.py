@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from dialogx.core.errors import ConflictError
+from dialogx.core.errors import ConflictError, NotFoundError
 from dialogx.core.turns import Chat, Message, reply_key
 from dialogx.db.caches import Cached, put_vectors
 from dialogx.db.conversations import (
@@ -49,6 +49,12 @@ class History:
     def find(self, name: str) -> Conversation:
         with self._database.read() as connection:
             return find_conversation(connection, name)
+
+    def length(self, name: str) -> int:
+        try:
+            return self.find(name).turns
+        except NotFoundError:
+            return 0
 
     def append(
         self, name: str, message: Message, vector: Cached | None, key: str | None = None

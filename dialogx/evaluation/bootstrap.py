@@ -1,6 +1,7 @@
 """95% intervals for any measurement, by drawing whole dialogues again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,14 @@ from dialogx.core.errors import DialogxError
 # would. They are measured on random halves of the groups, where nothing is drawn twice.
 DIVERSITY = ("Dist-1", "Dist-2", "Entropy")
 
+Figure = dict[str, float]  # value, low, high
+Measure = Callable[[np.ndarray], dict[str, float]]
+Groups = Sequence[int] | np.ndarray
+
 
 def intervals(
-    draw_values: Callable[[np.ndarray], dict[str, float]],
-    groups: Sequence[int] | np.ndarray,
+    draw_values: Measure,
+    groups: Groups,
     mask: Sequence[bool] | np.ndarray | None = None,
     samples: int = 1000,
     seed: int = 0,
@@ -61,3 +66,36 @@ def intervals(
         low, high = np.percentile(draws, (2.5, 97.5))
         result[name] = float(value), float(low), float(high)
     return result
+
+
+def figures(measure: Measure, groups: Groups, mask: np.ndarray | None = None) -> dict[str, Figure]:
+    return {
+        name: {"value": value, "low": low, "high": high}
+        for name, (value, low, high) in intervals(measure, groups, mask).items()
+    }
+
+
+def compared(
+    rows: Mapping[str, Measure],
+    pairs: Sequence[tuple[str, str]],
+    groups: Groups,
+    mask: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """Each row's `metrics`, and under `minus` its difference from each row it is paired to."""
+    names = list(rows)  # keys hold their numbers, since a name could contain one of DIVERSITY
+    numbers = [(names.index(name), names.index(other)) for name, other in pairs]
+
+    def measure(counts: np.ndarray) -> dict[str, float]:
+        found = [row(counts) for row in rows.values()]
+        flat = {f"{at}//{m}": v for at, values in enumerate(found) for m, v in values.items()}
+        for at, other in numbers:
+            flat |= {f"{at}/{other}/{m}": v - found[other][m] for m, v in found[at].items()}
+        return flat
+
+    nested: dict[str, Any] = {name: {"metrics": {}, "minus": {}} for name in names}
+    for key, figure in figures(measure, groups, mask).items():
+        at, other, metric = key.split("/", 2)
+        row = nested[names[int(at)]]
+        place = row["minus"].setdefault(names[int(other)], {}) if other else row["metrics"]
+        place[metric] = figure
+    return nested

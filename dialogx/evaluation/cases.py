@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dialogx.agent.replay import reply_positions
 from dialogx.core.errors import DialogxError
@@ -13,6 +13,8 @@ from dialogx.corpora import read_chats, read_references
 from dialogx.corpora.files import shown
 
 _NOT_A_LETTER = re.compile(r"[\W_]+")
+
+T = TypeVar("T")
 
 
 class Case(NamedTuple):
@@ -25,12 +27,13 @@ def read_cases(
     references: str | Path | None = None,
     every_turn: bool | None = None,
     limit: int | None = None,
+    personas: bool = False,
 ) -> list[Case]:
     """By default the turns that have references or, if none has, the assistant's.
 
     A turn without references has its own text as the only one. `limit` counts whole chats.
     """
-    given = [Case(*each) for each in read_references(data)]
+    given = [Case(*each) for each in read_references(data, personas)]
     if references is not None:
         given = _joined(given, references)
     only_referenced = every_turn is None and any(each.references for each in given)
@@ -45,8 +48,12 @@ def read_cases(
             f"No turn to score in {shown(data)} follows another turn. Give chats in which the "
             f"assistant replies{'' if every_turn else ', or add --every-turn'}."
         )
-    size = min(limit or len(cases), len(cases))
-    return [cases[(2 * step + 1) * len(cases) // (2 * size)] for step in range(size)]
+    return spread(cases, limit)
+
+
+def spread(items: Sequence[T], limit: int | None) -> list[T]:
+    size = min(limit or len(items), len(items))
+    return [items[(2 * step + 1) * len(items) // (2 * size)] for step in range(size)]
 
 
 def leaks(cases: Sequence[Case], seen: Iterable[str | Path]) -> list[bool]:

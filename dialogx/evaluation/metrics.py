@@ -79,7 +79,7 @@ class Scored:
         shared = references if isinstance(references, References) else References(references)
         texts = [normalise(reply) for reply in replies]
         self._rows = np.array([shared.row(index, text) for index, text in enumerate(texts)])
-        self._grams = {n: _Ngrams(texts, n) for n in (1, 2, 4)}
+        self._grams = {n: Ngrams(texts, n) for n in (1, 2, 4)}
 
     def values(self, counts: np.ndarray | None = None) -> dict[str, float]:
         """The scores when reply i is taken counts[i] times. BLEU and METEOR are in percent.
@@ -102,7 +102,7 @@ class Scored:
         }
 
 
-class _Ngrams:
+class Ngrams:
     """Which reply holds which n-gram. None spans two replies."""
 
     def __init__(self, texts: Sequence[str], n: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from dialogx.agent.agent import Agent
 from dialogx.agent.replay import ABLATIONS, BASELINE, Strategy, replay
 from dialogx.core.progress import progress
-from dialogx.evaluation.bootstrap import intervals
+from dialogx.evaluation.bootstrap import compared
 from dialogx.evaluation.cases import Case
 from dialogx.evaluation.metrics import References
 
@@ -117,20 +117,9 @@ def _outcomes(
 def _subset(
     rows: dict[str, Row], baseline: str | None, groups: np.ndarray, mask: np.ndarray
 ) -> dict[str, Any]:
-    """Each draw measures every row once, and so serves the paired differences too."""
-
-    def measure(counts: np.ndarray) -> dict[str, float]:
-        found = {name: row.values(counts) for name, row in rows.items()}
-        flat = {}
-        for name, values in found.items():
-            for metric, value in values.items():
-                flat[f"{name}/metrics/{metric}"] = value
-                if baseline and name != baseline:
-                    flat[f"{name}/difference/{metric}"] = value - found[baseline][metric]
-        return flat
-
-    nested: dict[str, Any] = {name: {} for name in rows}
-    for key, (value, low, high) in intervals(measure, groups, mask).items():
-        name, kind, metric = key.split("/")
-        nested[name].setdefault(kind, {})[metric] = {"value": value, "low": low, "high": high}
+    pairs = [(name, baseline) for name in rows if baseline and name != baseline]
+    nested = compared({name: row.values for name, row in rows.items()}, pairs, groups, mask)
+    for row in nested.values():
+        if minus := row.pop("minus"):
+            row["difference"] = minus[baseline]
     return {"dialogues": len(set(groups[mask])), "contexts": int(mask.sum()), "rows": nested}

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dialogx.core.errors import DialogxError
-from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE, TRACKER
+from dialogx.core.manifest import DECODER, ENCODER, MANIFEST, RELEVANCE, TRACKER, ZOO_MANIFEST
+from dialogx.core.zoo_manifest import READER, STEP
 
 _GRAPHS = ("onnx", "onnx.data", "prefix.onnx", "prefix.onnx.data")
 _SUFFIXES = (*_GRAPHS, "tokenizer.json", "schema.json", "centre.npy", "blank.npy", "drafts.npy")
-_BUNDLE_FILES = {MANIFEST} | {
+_BUNDLE_FILES = {MANIFEST, ZOO_MANIFEST, READER, STEP} | {
     f"{p}.{s}" for p in (ENCODER, RELEVANCE, TRACKER, DECODER) for s in _SUFFIXES
 }
 

@@ -30,10 +30,12 @@ Sources = Mapping[str, Sequence[str | Path]]  # split -> files or databases
 T = TypeVar("T")
 
 
-def read_splits(sources: Sources, every_turn: bool) -> dict[str, list[list[Message]]]:
+def read_splits(
+    sources: Sources, every_turn: bool, personas: bool = False
+) -> dict[str, list[list[Message]]]:
     splits = {}
     for split, given in sources.items():
-        chats = (chat.messages for source in given for chat in read_chats(source))
+        chats = (chat.messages for source in given for chat in read_chats(source, personas))
         splits[split] = [messages for messages in chats if len(messages) > 1]
         if given and not splits[split]:
             raise DialogxError(

@@ -37,7 +37,7 @@ class ZooTask:
     name = "zoo"
 
     def __init__(self, arch: str, size: Size, sources: Sources, every_turn: bool = True) -> None:
-        splits = read_splits(sources, every_turn)
+        splits = read_splits(sources, every_turn, personas=True)
         texts = (turn.text for chat in splits["train"] for turn in chat)
         vocabulary = Vocabulary.of(texts, size.vocabulary)
         self.identity = digest(arch, size, splits, every_turn)

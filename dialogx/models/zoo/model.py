@@ -8,12 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dialogx.core.vocabulary import END, PAD, Vocabulary
-from dialogx.core.zoo import VARIANTS, Size
+from dialogx.core.zoo import VARIANTS, WEIGHTS, Size
 from dialogx.models.files import reading_weights, save_weights
 from dialogx.models.zoo.parts import Latent
 from dialogx.models.zoo.readers import Flat, Hierarchical, Memory
 
-WEIGHTS = "zoo.safetensors"
 _SHED = 0.8  # finished replies are dropped from a batch when at most this share of it goes on
 
 
