@@ -134,3 +134,11 @@ def test_time_spellings(spelling):
 def test_a_time_is_never_guessed(spelling):
     with pytest.raises(DialogxError, match="Write it like"):
         parse_time(spelling)
+
+
+def test_a_persona_is_a_first_turn_only_when_asked_for(tmp_path):
+    record = {"persona": ["i surf.", "i bake."], "dialogue": [["hi", "hello"]]}
+    (path := tmp_path / "persona.json").write_text(json.dumps([record]))
+    for personas, start in (False, []), (True, ["i surf. i bake."]):
+        (chat,) = read_chats(path, personas)
+        assert [message.text for message in chat.messages] == [*start, "hi", "hello"]

@@ -4,11 +4,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from dialogx.training.decoder import DecoderTask, Options
+from dialogx.training.loop import Schedule, train
 from tests.tiny import write_chats
 
 # The real command, saving after every batch, and killed in the middle of its fourth save.
@@ -71,3 +73,24 @@ def test_two_processes_train_both_models_under_torchrun(tiny, tmp_path):
     assert len(results) > 1
     reported = re.findall(r"validation lm ([\d.]+)", done.stdout)[-1]
     assert float(reported) == pytest.approx(float(whole), abs=3e-3)
+
+
+def test_a_plateau_halves_the_rate_even_across_a_restart(tmp_path):
+    class Stuck(torch.nn.Linear):
+        """Its gradient is always 1, so Adam moves by the rate. It never validates better."""
+
+        def forward(self):
+            return {"loss": self.bias.sum() * self.training}, 1
+
+    def task():
+        model = Stuck(1, 1)
+        model.bias.data.zero_()
+        how = {"loss_weights": {"loss": 1}, "paces": {}, "batches": {"train": [[]], "valid": [[]]}}
+        return SimpleNamespace(
+            name="stuck", identity="", model=model, collate=list, save=lambda _: None, **how
+        )
+
+    for epochs in 4, 7:
+        train(task, Schedule(epochs, 1.0, decay=0, patience=1), tmp_path, print)
+    bias = torch.load(tmp_path / "stuck.run.pt")["model"]["bias"]
+    assert -float(bias) == pytest.approx(1 + 1 + 1 + 0.5 + 0.5 + 0.25 + 0.25, abs=1e-4)
