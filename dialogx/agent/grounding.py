@@ -29,8 +29,13 @@ class Grounds(NamedTuple):
     most: float = math.inf  # the most that a favoured word may gain, in nats
 
 
-def grounds(context: Sequence[Hit], least: float, adapted: bool = False) -> Grounds:
+def grounds(
+    context: Sequence[Hit], least: float, adapted: bool = False, lookup: bool = False
+) -> Grounds:
     """Nothing, unless the message that ends `context` asks, and a turn scores `least` or more.
+
+    For a `lookup` of a fact about the user, the best turn is quoted however weak, or else the
+    message: a decoder that has a quote answers in a few words, which can be checked.
 
     An `adapted` decoder weighs the quoted turns itself. It is pushed only as far as the best one
     leads the next, since scores are log-odds too.
@@ -40,7 +45,7 @@ def grounds(context: Sequence[Hit], least: float, adapted: bool = False) -> Grou
     personal = _PERSONAL if about_whom(message.excerpt) else 1
     bar = least * (_ADVICE if asks_advice(message.excerpt) else personal)
     if best is None or best.score < bar or not asking_share(message.excerpt):
-        return Grounds()
+        return Grounds(frozenset([(best or message).position] * lookup))
     quoted = [hit for hit in earlier if hit.score >= max(bar, best.score - _RIVAL)]
     asked, answer, old = _by_stem(message), _by_stem(best), {}
     if adapted:

@@ -22,11 +22,11 @@ class Prompter:
     def check(self, settings: Settings) -> None:
         self._builder.check(settings.persona, self._window - settings.max_tokens)
 
-    def grounds(self, context: Sequence[Hit], settings: Settings) -> Grounds:
-        return grounds(context, settings.answer_score, self._adapted)
+    def grounds(self, context: Sequence[Hit], settings: Settings, lookup: bool = False) -> Grounds:
+        return grounds(context, settings.answer_score, self._adapted, lookup)
 
-    def build(self, context: Sequence[Hit], settings: Settings) -> Prompt:
-        quote = self.grounds(context, settings).quoted
+    def build(self, context: Sequence[Hit], settings: Settings, lookup: bool = False) -> Prompt:
+        quote = self.grounds(context, settings, lookup).quoted
         budget = self._window - settings.max_tokens
         return self._builder.build(context, settings.persona, budget, quote)
 

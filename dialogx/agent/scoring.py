@@ -38,7 +38,7 @@ class Scores:
         scope: Scope | None = None,
     ) -> None:
         """`parts` are by row of the scope. Other passages rank below those, by the rough score."""
-        self._vector, self._read = vector, read
+        self.vector, self._read = vector, read
         # Views: what is added to the memory later does not show in them.
         self._passages = memory.owners.values, memory.shares.values, memory.directions.values
         self.own = np.inf  # the message's own score, which only the GRU can give
@@ -66,7 +66,7 @@ class Scores:
         alpha = np.exp(energies - energies.max())
         alpha /= alpha.sum()
         earlier = np.einsum("p,pd->d", alpha[owners] * shares, directions)
-        return np.concatenate([earlier + alpha[-1] * self._vector, prediction])
+        return np.concatenate([earlier + alpha[-1] * self.vector, prediction])
 
     def position(self, index: int) -> int:
         return self._turns[index].position

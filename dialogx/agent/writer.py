@@ -1,5 +1,6 @@
 """From a prompt to the reply's text, piece by piece."""
 
+import math
 import re
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +13,13 @@ import numpy as np
 from dialogx.agent.batch import Batch
 from dialogx.agent.decoder import Decoder
 from dialogx.agent.drafts import Drafted, Guesser
+from dialogx.agent.lookups import POSSIBLE, SURE, lookup_odds
 from dialogx.agent.prompter import Prompter
 from dialogx.agent.scoring import Scores
 from dialogx.agent.search import Rules, Steps, search
 from dialogx.agent.tree import Tree
-from dialogx.core.manifest import DECODER, DRAFTS, Manifest
+from dialogx.agent.untold import is_invented
+from dialogx.core.manifest import DECODER, DEFAULT_ENCODER, DRAFTS, ENCODER, Manifest
 from dialogx.core.prompt import Prompt
 from dialogx.core.settings import Settings
 from dialogx.core.turns import Hit
@@ -37,10 +40,17 @@ class Writer:
         self._blank = np.load(folder / f"{DECODER}.blank.npy").tolist()
         self._batch = Batch(self._decoder.graph)
         self._table = np.load(folder / DRAFTS) if DRAFTS in manifest.files else None
+        self._default_encoder = Path(manifest.sources[ENCODER]).name == Path(DEFAULT_ENCODER).name
 
     def prompt(self, context: Sequence[Hit], settings: Settings, scores: Scores) -> Prompt:
         z = self._decoder.z(scores.summary()) if settings.z and self._decoder.spec.z else None
-        return replace(self.prompter.build(context, settings), z=z)
+        odds = -math.inf
+        if settings.untold:
+            odds = lookup_odds(
+                context[-1].excerpt, scores.vector if self._default_encoder else None
+            )
+        prompt = self.prompter.build(context, settings, odds > SURE)
+        return replace(prompt, z=z, checked=odds > POSSIBLE)
 
     def log_probabilities(self, prompt: Prompt, text: str) -> np.ndarray:
         """Of each token of `text`, and of its end, as the reply to `prompt`."""
@@ -61,7 +71,28 @@ class Writer:
     ) -> Generator[str, None, str]:
         """Yield the reply with no space at either end, and return how it ended.
 
-        Small decoders like to echo a turn of the prompt. So text is held back while it could be
+        An answer about the user is held back until it is known to come from the chat.
+        """
+        pieces = self._fresh(prompt, settings, conversation)
+        if not (settings.untold and prompt.checked):
+            return (yield from pieces)
+        text = ""
+        try:
+            while True:
+                text += next(pieces)
+        except StopIteration as end:
+            ending = end.value
+        finally:
+            pieces.close()
+        if is_invented(text, prompt.context, settings):
+            text, ending = settings.untold, "untold"
+        yield text
+        return ending
+
+    def _fresh(
+        self, prompt: Prompt, settings: Settings, conversation: str | None
+    ) -> Generator[str, None, str]:
+        """Small decoders like to echo a turn of the prompt. So text is held back while it could be
         such a copy, and if it is one, the reply starts again on another token.
         """
         copyable = _copyable(prompt) if settings.no_repeat else []

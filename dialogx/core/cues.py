@@ -66,10 +66,13 @@ _ADVICE = re.compile(r"\b(?:(?:should|could|can|shall)|how (?:do|would)) (?:i|we
 _NEXT_SENTENCE = re.compile(r"[.!?]\s+\w")
 
 
+def questions(text: str) -> list[str]:
+    return [each for each in _SENTENCE.findall(text) if _QUESTION.search(each)]
+
+
 def asking_share(text: str) -> float:
     """The share of `text`, from 0 to 1, that stands in questions."""
-    sentences = _SENTENCE.findall(text)
-    return sum(len(each) for each in sentences if _QUESTION.search(each)) / max(len(text), 1)
+    return sum(map(len, questions(text))) / max(len(text), 1)
 
 
 def about_whom(text: str) -> int:

@@ -11,9 +11,9 @@ import xxhash
 
 from dialogx.core.errors import DialogxError, first_line
 from dialogx.core.prompt import Layout
-from dialogx.core.settings import Settings
+from dialogx.core.settings import UNTOLD, Settings
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST, ZOO_MANIFEST = "manifest.json", "zoo.json"
 DEFAULT_ENCODER = "intfloat/e5-small-v2"
 DEFAULT_TRACKER = "sentence-transformers/all-MiniLM-L6-v2"  # the BERT that a tracker starts from
@@ -110,6 +110,8 @@ def read_manifest(folder: Path) -> Manifest:
         if raw["format"] == 1:
             weights = raw["defaults"].get("weights", {})
             weights |= {p: min(w / _FORMAT_1_WEIGHTS.get(p, 1), 100) for p, w in weights.items()}
+        if raw["format"] < 4 and raw["layout"].get("adapted"):  # the default decoder
+            raw["defaults"]["untold"] = UNTOLD
         return Manifest(
             precision=raw["precision"],
             sources=raw["sources"],

@@ -34,6 +34,7 @@ class Prompt:
     context: list[Hit]
     z: Any = None  # the paper's Z, which goes before the tokens
     adapted: bool = False  # it has quotes, so the decoder's adapter is on
+    checked: bool = False  # it may ask for a fact about the user, which the reply must not invent
 
 
 class _Piece(NamedTuple):

@@ -14,6 +14,7 @@ PARTS = (
     "prediction", "meaning", "words", "neighbours", "recency", "speaker", "question", "correction",
 )  # fmt: skip
 PAPER_WEIGHTS = {"prediction": 1.0}
+UNTOLD = "I can't find that in our conversation."
 MOST_TURNS, MOST_BEAMS, MOST_TOKENS = 64, 16, 1024
 
 _RANGES: dict[str, tuple[type, float, float]] = {
@@ -49,6 +50,7 @@ class Settings:
     grounding: float = 0.0  # nats added to the words of the best such turn
     whole_sentences: bool = False  # past half of max_tokens, stop at the next sentence end
     persona: str | None = None
+    untold: str | None = None  # said in place of a fact about the user that no turn holds
     weights: dict[str, float] = field(default_factory=PAPER_WEIGHTS.copy)
 
     def __post_init__(self) -> None:
@@ -56,8 +58,9 @@ class Settings:
             self._keep(name, check_number(name, getattr(self, name), *limits))
         if self.seed is not None:
             self._keep("seed", check_number("seed", self.seed, int, 0, 2**63 - 1))
-        if self.persona not in (None, ""):
-            check_text(self.persona, "persona")
+        for name in ("persona", "untold"):
+            if getattr(self, name) not in (None, ""):
+                check_text(getattr(self, name), name)
         for name in ("whole_sentences", "paper_search", "z"):
             if not isinstance(getattr(self, name), bool):
                 raise DialogxError(f"{name} must be True or False.")

@@ -54,7 +54,7 @@ class Reply:
     position: int
     text: str
     context: list[Hit]
-    ending: str = "stop"  # or "sentence", "length", "interrupted"
+    ending: str = "stop"  # or "sentence", "length", "untold", "interrupted"
     state: dict[str, Any] = field(default_factory=dict)
     slots: dict[str, Value] = field(default_factory=dict)  # the same, with sources and confidences
     timings_ms: dict[str, float] = field(default_factory=dict)

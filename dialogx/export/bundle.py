@@ -25,6 +25,7 @@ from dialogx.core.manifest import (
     write_manifest,
 )
 from dialogx.core.progress import progress
+from dialogx.core.settings import UNTOLD
 from dialogx.export import checks
 from dialogx.export.calibration import Activations
 from dialogx.export.decoder import decoder_spec, export_decoder
@@ -93,6 +94,8 @@ def export_bundle(
         if checkpoint and tuning:
             load_tuned(model, checkpoint)
             defaults = replace(defaults, top_k=tuning.top_k, last_m=max(tuning.last_m, 1))
+        elif layout.quotes:  # a fine-tuned decoder may have learnt the answers
+            defaults = replace(defaults, untold=UNTOLD)
         bar.update()
 
         export_encoder(bert, bert_tokenizer, encoder_spec, folder, target)

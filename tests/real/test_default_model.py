@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from dialogx import Agent
+from dialogx.core.settings import UNTOLD
 from dialogx.core.turns import Chat, Message
 
 FILLER = Path(__file__).parents[2] / "benchmarks/cases/filler.jsonl"
@@ -114,3 +115,12 @@ def test_in_8_bits_too_guesses_and_reused_prompts_change_no_reply(real, monkeypa
     monkeypatch.setattr("dialogx.agent.drafts.Guesser.guess", lambda *_: [])
     monkeypatch.setattr("dialogx.agent.decoder.Decoder.finish", lambda *_: None)
     assert talk("plain") == quick
+
+
+def test_what_was_never_said_is_not_made_up(real):
+    real.add("untold", "My friend's dog is called Rex.")
+    small_talk(real, "untold", EXCHANGES[:5])
+    for question in "What is my dog called?", "What's my shoe size?":
+        assert real.reply("untold", question).text == UNTOLD
+    assert real.reply("stranger", "What's my name?").text == UNTOLD
+    assert real.reply("cook", "How long do I boil an egg?", max_tokens=12).ending != "untold"
