@@ -4,7 +4,7 @@ export SQLALCHEMY_SILENCE_UBER_WARNING ?= 1
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
-ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/cli/test_audit.py tests/project
+ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/stored tests/cli/test_audit.py tests/project
 # The longest test is a job of its own, so that both cores finish together.
 STOCK_RASA = tests/components/test_stock_project.py
 

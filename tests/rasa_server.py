@@ -12,6 +12,7 @@ from dialogx.core.rasa_names import NLG, TRACKER_STORE
 from tests.servers import Process, free_port
 
 EXAMPLE = Path(__file__).parents[1] / "examples/assistant"
+KEYWORDS = "pipeline: [{name: KeywordIntentClassifier}, {name: FallbackClassifier}]"
 RASA = [sys.executable, "-m", "rasa"]
 os.environ |= {"RASA_TELEMETRY_ENABLED": "false", "SQLALCHEMY_SILENCE_UBER_WARNING": "1"}
 
@@ -22,11 +23,19 @@ def rasa(*arguments, cwd):
     return done.stdout + done.stderr
 
 
-def train_example(folder):
+def train_example(folder, config=EXAMPLE / "config.yml"):
     """Outside the project, so that nothing is left in it."""
-    given = ["-c", EXAMPLE / "config.yml", "-d", EXAMPLE / "domain.yml", "--data", EXAMPLE / "data"]
+    given = ["-c", config, "-d", EXAMPLE / "domain.yml", "--data", EXAMPLE / "data"]
     rasa("train", *given, "--fixed-model-name", "example", cwd=folder)
     return folder / "models/example.tar.gz"
+
+
+def without_networks(folder):
+    """The example's configuration, but quick to train and to load: it builds no TensorFlow graph."""
+    config = yaml.safe_load((EXAMPLE / "config.yml").read_text()) | yaml.safe_load(KEYWORDS)
+    config["policies"] = [each for each in config["policies"] if each["name"] != "TEDPolicy"]
+    (folder / "config.yml").write_text(yaml.safe_dump(config))
+    return folder / "config.yml"
 
 
 def endpoints(folder, bundle, db=None, nlg=None, **store):

@@ -39,7 +39,7 @@ def write_chats(path, part=slice(3)):
     return path
 
 
-def make_bert(folder, seed=0):
+def make_bert(folder, seed=0, size=64):
     folder.mkdir(parents=True)
     # A trainer would choose other pieces each time, and so give another model.
     words = sorted(set(re.findall(r"\w+", " ".join([*TEXTS, *bookings.TEXTS]).lower())))
@@ -50,14 +50,14 @@ def make_bert(folder, seed=0):
     transformers.BertTokenizerFast(str(folder / "vocab.txt")).save_pretrained(folder)
     torch.manual_seed(seed)
     config = transformers.BertConfig(
-        len(vocabulary), 64, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64
+        len(vocabulary), size, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64
     )
     bert = transformers.BertModel(config)
     bert.embeddings.position_embeddings.weight.data *= 0.1  # so that a word looks like itself
     bert.save_pretrained(folder)
 
 
-def make_decoder(folder, family):
+def make_decoder(folder, family, size=64):
     bpe = ByteLevelBPETokenizer()
     bpe.train_from_iterator(TEXTS, vocab_size=800, special_tokens=SPECIAL, show_progress=False)
     eos = 0 if family == "gpt2" else 2
@@ -70,7 +70,7 @@ def make_decoder(folder, family):
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=bpe.get_vocab_size(),
-        hidden_size=64,
+        hidden_size=size,
         num_hidden_layers=2,
         num_attention_heads=4,
         max_position_embeddings=512,

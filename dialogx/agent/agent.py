@@ -34,6 +34,7 @@ from dialogx.core.turns import (
     check_message,
     check_text,
     numbered,
+    one_import,
 )
 from dialogx.db.audit import Audit
 from dialogx.db.caches import Cached, Caches
@@ -118,7 +119,7 @@ class Agent:
 
     def import_chats(self, chats: Iterable[Chat], show_progress: bool = False) -> dict[str, int]:
         """Store all of the chats or none, then index them. Returns each one's new turns."""
-        added = store_chats(self.database, list(map(check_chat, chats)))
+        added = store_chats(self.database, one_import(map(check_chat, chats)))
         stored = [self._history.find(name) for name in added]
         with progress("Indexing", sum(each.turns for each in stored), "turn", show_progress) as bar:
             for conversation in stored:

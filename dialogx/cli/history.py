@@ -7,6 +7,7 @@ import typer
 
 from dialogx.cli import options
 from dialogx.cli.output import say, say_json, say_table
+from dialogx.core.turns import one_import
 
 _NAMED = 10  # conversations
 _SOURCES = (
@@ -25,7 +26,7 @@ def import_files(
     from dialogx.agent.agent import Agent
     from dialogx.corpora import read_chats
 
-    chats = [chat for source in sources for chat in read_chats(source)]
+    chats = one_import(chat for source in sources for chat in read_chats(source))
     with Agent(db, model, device) as agent:
         added = agent.import_chats(chats, show_progress=True)
     names = ", ".join(list(added)[:_NAMED]) + (", …" if len(added) > _NAMED else "")

@@ -12,6 +12,9 @@ from dialogx.core.slots import Note, Value
 ROLES = ("user", "assistant")
 MAX_TEXT_CHARS = 200_000
 MAX_NAME_CHARS = 255
+MAX_DEPTH = 32  # of the lists and objects in a state
+MAX_IMPORT_TURNS, MAX_IMPORT_CHARS = 10_000_000, 2_000_000_000  # an import is held in memory
+TOO_DEEP = f"Lists and objects are nested more than {MAX_DEPTH} deep. Flatten them."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +137,14 @@ def check_message(message: Message) -> Message:
         check_text(message.name, "speaker's name", MAX_NAME_CHARS)
     if message.state is not None and not isinstance(message.state, dict):
         raise DialogxError('A state must map slot names to values, like {"day": "sunday"}.')
+    level: list[Any] = [message.state] if message.state else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            break
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [one for each in inside for one in each if isinstance(one, dict | list)]
+    if level:
+        raise DialogxError(TOO_DEEP)
     return message
 
 
@@ -157,3 +168,18 @@ def check_chat(chat: Chat) -> Chat:
         except DialogxError as error:
             raise DialogxError(f"Message {number}: {error}") from None
     return chat
+
+
+def one_import(chats: Iterable[Chat]) -> list[Chat]:
+    """The chats, if they are few enough to store at once."""
+    found, turns, characters = [], 0, 0
+    for chat in chats:
+        found.append(chat)
+        turns += len(chat.messages)
+        characters += sum(len(message.text) for message in chat.messages)
+        if turns > MAX_IMPORT_TURNS or characters > MAX_IMPORT_CHARS:
+            raise DialogxError(
+                f"One import takes {MAX_IMPORT_TURNS:,} turns and {MAX_IMPORT_CHARS:,} characters, "
+                "so nothing was stored. Import these chats in several parts."
+            )
+    return found

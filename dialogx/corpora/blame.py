@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dialogx.core.errors import DialogxError, first_line
+from dialogx.core.turns import TOO_DEEP
 
 FORMATS = (
     'dialogx reads JSON Lines with one {"id": ..., "messages": [{"role": ..., "content": ...}]} a '
@@ -33,7 +34,9 @@ def blamed_on(place: str) -> Iterator[None]:
         ) from error
     except KeyError as error:
         raise DialogxError(f"{place}: The field {error} is missing. {FORMATS}") from error
-    except (TypeError, AttributeError, ValueError, IndexError, RecursionError) as error:
+    except RecursionError as error:
+        raise DialogxError(f"{place}: {TOO_DEEP}") from error
+    except (TypeError, AttributeError, ValueError, IndexError) as error:
         raise DialogxError(
             f"{place}: The record has another shape ({first_line(error)}). {FORMATS}"
         ) from error

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TextIO
 
 from dialogx.core.errors import DialogxError, first_line
 
+MAX_CHARS, _CHUNK = 500_000_000, 1 << 20
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 # What data sets come with. Whole names only, so that no file of a user's is lost by accident.
@@ -52,9 +53,36 @@ class File(NamedTuple):
             yield gzip.open(raw) if self.name.endswith(".gz") else raw  # noqa: SIM115
 
     @contextmanager
-    def text(self) -> Iterator[TextIO]:
+    def text(self) -> Iterator["Text"]:
         with self.data() as data, io.TextIOWrapper(data, encoding="utf-8-sig") as text:
-            yield text
+            yield Text(self.name, text)
+
+
+class Text:
+    """A file that gives no more than MAX_CHARS at once, however well it was compressed."""
+
+    def __init__(self, name: str, text: TextIO) -> None:
+        self._name, self._text = name, text
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(partial(self._gather, by_line=True), "")
+
+    def read(self) -> str:
+        """All that is left."""
+        return self._gather(by_line=False)
+
+    def _gather(self, by_line: bool) -> str:
+        pieces, size = [], 0
+        while piece := (self._text.readline if by_line else self._text.read)(_CHUNK):
+            pieces.append(piece)
+            if (size := size + len(piece)) > MAX_CHARS:
+                raise DialogxError(
+                    f"{self._name} has over {MAX_CHARS:,} characters in one piece. Split it into "
+                    "several files, or write chats as JSON Lines, which may be of any length."
+                )
+            if by_line and piece.endswith("\n"):
+                break
+        return "".join(pieces)
 
 
 def one_file(path: Path) -> File:

@@ -1,5 +1,6 @@
 """Replies that were written elsewhere: in files of lines, or in a table of people's ratings."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,7 +57,7 @@ def read_lines(replies: Path, references: Sequence[Path], contexts: Path | None)
 def read_ratings(path: Path) -> list[Written]:
     file, found = one_file(path), []
     with file.text() as text:
-        lines = text.readlines()
+        lines = io.StringIO(text.read()).readlines()
     header = _header(file.name, lines)
     for line, cells in rows_under(file.name, lines, header):
         row = {field: cells[at] for field, at in header.columns.items()}

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -5,7 +6,7 @@ import rasa.cli
 import yaml
 
 from dialogx.project.plan import DEFAULT_POLICIES
-from tests.rasa_server import Rasa
+from tests.rasa_server import KEYWORDS, Rasa
 from tests.rasa_server import rasa as run_rasa
 
 RASA_FOLDER = Path(rasa.cli.__file__).parents[1]
@@ -26,6 +27,8 @@ def test_init_train_test_and_run(tmp_path, cli, stored):
     shutil.copytree(RASA_FOLDER / "cli/initial_project", tmp_path, dirs_exist_ok=True)
     with (tmp_path / "data/rules.yml").open("a") as rules:
         rules.write(OWN_FALLBACK)
+    config = tmp_path / "config.yml"  # the policies matter here, and DIET takes a minute to build
+    config.write_text(re.sub(r"(?m)^pipeline:.*", KEYWORDS, config.read_text()))
     assert "in place of your rule 'Ask again'" in cli("init")
     run_rasa("train", cwd=tmp_path)
     assert "Nothing was changed" in cli("init")

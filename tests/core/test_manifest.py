@@ -1,11 +1,11 @@
 import json
 import shutil
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from dialogx import Agent, DialogxError
+from dialogx.core import manifest
+from dialogx.core.settings import UNTOLD
 
 
 @pytest.fixture
@@ -32,22 +32,14 @@ def test_a_moved_bundle_with_edited_defaults_works(bundle):
         assert agent.reply("ana", "Hello").text
 
 
-def test_a_bundle_of_format_1_still_recalls_and_replies(tmp_path):
-    """The fixture is what 0.1.0 exported from a random BERT and GPT-2 of size 16."""
-    with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as archive:
-        for member in filter(tarfile.TarInfo.isfile, archive):
-            (tmp_path / Path(member.name).name).write_bytes(archive.extractfile(member).read())
-    assert json.loads((tmp_path / "manifest.json").read_text())["format"] == 1
-    with Agent("old.db", tmp_path, max_tokens=5) as agent:
-        assert set(agent.settings.weights.values()) == {1}
-        assert agent.reply("bo", "Hello").text  # with no earlier turn to attend over
-        for text in "Nice weather.", "My cat is called Miso.", "It rains.", "One.", "Two.":
-            agent.add("ana", text)
-        assert agent.recall("ana", "What is my cat called?")[0].position == 2
-        assert len(agent.recall("ana", "cat", k=9, weights={"prediction": 1})) == 5
-        reply = agent.reply("ana", "What is my cat called?")
-        assert reply.text
-        assert 2 in [turn.position for turn in reply.context]
+def test_an_earlier_bundle_of_the_default_decoder_checks_its_replies_too(bundle):
+    def as_format_3(raw):
+        raw["format"], raw["layout"]["adapted"] = 3, True
+        raw["fingerprint"] = manifest._fingerprint(raw)
+        raw["defaults"].pop("untold", None)
+
+    edit_manifest(bundle, as_format_3)
+    assert manifest.read_manifest(bundle).defaults.untold == UNTOLD
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_topical_chat_and_personachat(read):
         (LINE.replace("Hello", "\\ud800"), "not valid Unicode"),
         ('{"id": "a", "messages": [3]}', "another shape"),
         ('{"id": "a", "messages": []}', "no messages"),
-        pytest.param("[" * 100_000, "another shape", id="deep"),
+        pytest.param("[" * 100_000, "nested more than", id="deep"),
         ("Dear diary", "line 1: This is not a chat"),
         ('{"a": 1}', "line 1: This is not a chat"),
         (f"[\n{LINE},\n\n{{}}\n]", "line 4, record 2: This is not a chat"),
