@@ -31,7 +31,7 @@ def train_example(folder, config=EXAMPLE / "config.yml"):
 
 
 def without_networks(folder):
-    """The example's configuration, but quick to train and to load: it builds no TensorFlow graph."""
+    """The example's configuration, but quick to train and load: it has no TensorFlow graph."""
     config = yaml.safe_load((EXAMPLE / "config.yml").read_text()) | yaml.safe_load(KEYWORDS)
     config["policies"] = [each for each in config["policies"] if each["name"] != "TEDPolicy"]
     (folder / "config.yml").write_text(yaml.safe_dump(config))
