@@ -1,6 +1,5 @@
 """The history store: every turn, in order, and the log of each reply."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
 from dialogx.core.errors import ConflictError, NotFoundError
-from dialogx.core.turns import Chat, Message, reply_key
+from dialogx.core.turns import Message, reply_key
 from dialogx.db.caches import Cached, put_vectors
 from dialogx.db.conversations import (
     Conversation,
@@ -114,33 +113,6 @@ class History:
                     scores.insert(), [s | {"reply_id": reply_id} for s in log.scores]
                 )
             return reply_id, stored.turns
-
-    def import_chats(self, chats: Iterable[Chat]) -> dict[str, int]:
-        """Store all of the chats or none. Returns how many turns each conversation gained.
-
-        What is stored already is skipped, so an import can be repeated, or a chat extended.
-        """
-        added: dict[str, int] = {}
-        query = (
-            sa.select(turns.c.position, turns.c.role, turns.c.text)
-            .where(_IN_CHAT, turns.c.position <= sa.bindparam("count"))
-            .order_by(turns.c.position)
-        )
-        with self._database.write() as connection:
-            for chat in chats:
-                stored = lock_conversation(connection, chat.id)
-                given = {"id": stored.id, "count": len(chat.messages)}
-                for position, role, text in connection.execute(query, given).all():
-                    new = chat.messages[position - 1]
-                    if (role, text) != (new.role, new.text):
-                        raise ConflictError(
-                            f"The conversation {chat.id!r} already has another turn {position}, so "
-                            "nothing was imported. Give this chat another id, or import it whole."
-                        )
-                if unseen := chat.messages[stored.turns :]:
-                    append_turns(connection, chat.id, [(None, each) for each in unseen])
-                added[chat.id] = added.get(chat.id, 0) + len(unseen)
-        return added
 
 
 def _by_key(connection: Connection, conversation: Conversation, key: str) -> Any:

@@ -1,17 +1,24 @@
 """Storing imported chats in one transaction, those from Rasa as the plug-in would store them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-from dialogx.core.errors import NotFoundError
+from dialogx.core.errors import ConflictError, NotFoundError
 from dialogx.core.turns import Chat, Transcript
-from dialogx.db.conversations import find_conversation
+from dialogx.db.conversations import append_turns, find_conversation, lock_conversation
 from dialogx.db.database import Database
-from dialogx.db.history import History
-from dialogx.db.mirror import record
+from dialogx.db.mirror import record_in
+from dialogx.db.schema import turns
+
+_FIRST = (
+    sa.select(turns.c.position, turns.c.role, turns.c.text)
+    .where(turns.c.conversation_id == sa.bindparam("id"), turns.c.position <= sa.bindparam("count"))
+    .order_by(turns.c.position)
+)
 
 
 @dataclass(frozen=True)
@@ -23,31 +30,33 @@ class MirroredChat(Chat):
 
 def store_chats(database: Database, chats: Iterable[Chat]) -> dict[str, int]:
     """Store all of the chats or none. Returns how many turns each conversation gained."""
-    added: dict[str, int] = {}
+    added: Counter[str] = Counter()
     with database.write() as connection:
-        joined = _Joined(connection)
         for chat in chats:
-            if isinstance(chat, MirroredChat):
-                before = _turns(connection, chat.id)
-                record(joined, chat.id, chat.transcript)
-                if not (after := _turns(connection, chat.id)):
-                    continue  # all of it has been erased here, and stays so
-                gained = after - before
-            else:
-                gained = History(joined).import_chats([chat])[chat.id]
-            added[chat.id] = added.get(chat.id, 0) + gained
-    return added
+            if not isinstance(chat, MirroredChat):
+                added[chat.id] += _extend(connection, chat)
+                continue
+            before = _turns(connection, chat.id)
+            record_in(connection, chat.id, chat.transcript)
+            if after := _turns(connection, chat.id):  # or all of it was erased here, and stays so
+                added[chat.id] += after - before
+    return dict(added)
 
 
-class _Joined(Database):
-    """Its writes are part of a transaction that is open already."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
-    @contextmanager
-    def write(self) -> Iterator[Connection]:
-        yield self._connection
+def _extend(connection: Connection, chat: Chat) -> int:
+    """What is stored already is skipped, so an import can be repeated, or a chat extended."""
+    stored = lock_conversation(connection, chat.id)
+    given = {"id": stored.id, "count": len(chat.messages)}
+    for position, role, text in connection.execute(_FIRST, given).all():
+        new = chat.messages[position - 1]
+        if (role, text) != (new.role, new.text):
+            raise ConflictError(
+                f"The conversation {chat.id!r} already has another turn {position}, so nothing "
+                "was imported. Give this chat another id, or import it whole."
+            )
+    if unseen := chat.messages[stored.turns :]:
+        append_turns(connection, chat.id, [(None, each) for each in unseen])
+    return len(unseen)
 
 
 def _turns(connection: Connection, name: str) -> int:

@@ -28,35 +28,39 @@ _KNOWN = sa.select(turns.c.key, turns.c.position, turns.c.hidden).where(
 
 def record(database: Database, name: str, transcript: Transcript) -> bool:
     """Store what is new. False, with nothing stored, if the turn that it follows is missing."""
-    check_conversation(name)
     with database.write() as connection:
-        until = erased_until(connection, name)
-        messages = {
-            key: check_message(message)
-            for key, message in transcript.messages.items()
-            if not (until and message.time and message.time <= until)
-        }
-        follows = [transcript.follows] if transcript.follows else []
-        try:
-            if messages and not follows:
-                stored = lock_conversation(connection, name)
-            else:
-                stored = find_conversation(connection, name, lock=True)
-        except NotFoundError:
-            return not follows
-        known = _known(connection, stored, [*follows, *messages])
-        if not known.keys() >= set(follows):
-            return False
-        if new := [item for item in messages.items() if item[0] not in known]:
-            stored = append_turns(connection, name, new)
-        for keys in _chunks(transcript.rewound):
-            _hide(connection, stored, turns.c.key.in_(keys), "rewound")
-        if transcript.restarted:
-            _hide(connection, stored, turns.c.time <= transcript.restarted, "restart")
-        notes = [note for note in transcript.notes if note.key]
-        noted = _known(connection, stored, list({str(check_key(note.key)) for note in notes}))
-        put_notes(connection, stored.id, map(check_note, notes), noted)
-        return True
+        return record_in(connection, name, transcript)
+
+
+def record_in(connection: Connection, name: str, transcript: Transcript) -> bool:
+    check_conversation(name)
+    until = erased_until(connection, name)
+    messages = {
+        key: check_message(message)
+        for key, message in transcript.messages.items()
+        if not (until and message.time and message.time <= until)
+    }
+    follows = [transcript.follows] if transcript.follows else []
+    try:
+        if messages and not follows:
+            stored = lock_conversation(connection, name)
+        else:
+            stored = find_conversation(connection, name, lock=True)
+    except NotFoundError:
+        return not follows
+    known = _known(connection, stored, [*follows, *messages])
+    if not known.keys() >= set(follows):
+        return False
+    if new := [item for item in messages.items() if item[0] not in known]:
+        stored = append_turns(connection, name, new)
+    for keys in _chunks(transcript.rewound):
+        _hide(connection, stored, turns.c.key.in_(keys), "rewound")
+    if transcript.restarted:
+        _hide(connection, stored, turns.c.time <= transcript.restarted, "restart")
+    notes = [note for note in transcript.notes if note.key]
+    noted = _known(connection, stored, list({str(check_key(note.key)) for note in notes}))
+    put_notes(connection, stored.id, map(check_note, notes), noted)
+    return True
 
 
 def _known(connection: Connection, stored: Conversation, keys: Sequence[str]) -> dict[str, Any]:

@@ -149,11 +149,9 @@ def _key(held: Value | None) -> str | None:
 
 def _spans(step: Step, words: list[Words], keys: set[str]) -> Iterator[tuple[int, int]]:
     """First and last tokens, by their places in the context."""
-    offset = 0
-    for (said, _, _), each in zip(step.context, words, strict=True):
+    for (said, _, _), each, offset in zip(step.context, words, step.starts(), strict=False):
         for start, end in (span for key in keys for span in each.find(key)):
             if said.spans and start >= said.spans[0][0]:
                 first = bisect_right(said.spans, start, key=lambda span: span[1])
                 last = bisect_left(said.spans, end, key=lambda span: span[0]) - 1
                 yield offset + first, offset + last
-        offset += len(said.ids) + 1

@@ -57,7 +57,7 @@ def test_a_locked_database(tiny, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("step", "kept"), [("db.history.append_turns", 0), ("agent.encoder.Encoder.turns", 4)]
+    ("step", "kept"), [("db.imports.append_turns", 0), ("agent.encoder.Encoder.turns", 4)]
 )
 def test_ctrl_c_during_an_import(step, kept, cli, command, agent, monkeypatch):
     chats = write_pets(Path("pets.jsonl"))

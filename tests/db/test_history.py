@@ -12,6 +12,7 @@ from dialogx.core.turns import Chat, Message
 from dialogx.db.audit import Audit
 from dialogx.db.database import Database
 from dialogx.db.history import History
+from dialogx.db.imports import store_chats
 from dialogx.db.slots import Slots
 
 
@@ -41,7 +42,7 @@ def test_any_text_comes_back_unchanged(database, text):
 
 def test_ids_that_differ_at_all_are_other_conversations(database):
     names = ["ana", "Ana", "ana ", "an%", "ana\0", "ana\uffff0", "1", "01"]
-    History(database).import_chats([chat(name, name) for name in names])
+    store_chats(database, [chat(name, name) for name in names])
     assert [texts(database, name) for name in names] == [[name] for name in names]
 
 
@@ -54,17 +55,15 @@ def test_times_and_states_are_kept(database):
 
 
 def test_an_import_can_be_repeated_and_extended(database):
-    history = History(database)
-    assert history.import_chats([chat("ana", "a", "a")]) == {"ana": 2}
-    assert history.import_chats([chat("ana", "a", "a"), chat("ana", "a")]) == {"ana": 0}
-    assert history.import_chats([chat("ana", "a", "a", "b")]) == {"ana": 1}
+    assert store_chats(database, [chat("ana", "a", "a")]) == {"ana": 2}
+    assert store_chats(database, [chat("ana", "a", "a"), chat("ana", "a")]) == {"ana": 0}
+    assert store_chats(database, [chat("ana", "a", "a", "b")]) == {"ana": 1}
     assert texts(database, "ana") == ["a", "a", "b"]
 
 
 def test_an_import_that_conflicts_stores_nothing(database):
-    history = History(database)
-    history.import_chats([chat("ana", "a", "b")])
+    store_chats(database, [chat("ana", "a", "b")])
     with pytest.raises(DialogxError, match="another turn 2"):
-        history.import_chats([chat("bo", "x"), chat("ana", "a", "c", "d")])
+        store_chats(database, [chat("bo", "x"), chat("ana", "a", "c", "d")])
     assert [each["conversation"] for each in Audit(database).conversations()] == ["ana"]
     assert texts(database, "ana") == ["a", "b"]
