@@ -47,7 +47,7 @@ ROUTES: dict[str, Any] = {
     **dict.fromkeys(f"/v1/audit/{each}" for each in ("replies", "replies/1", "scores")),
     **dict.fromkeys(["/v1/audit/conversations", "/v1/audit/turns?conversation=me"]),
     **dict.fromkeys(
-        ["/audit", "/audit/conversation?conversation=me", "/v1/models", "/ready", "/metrics"]
+        ["/audit", "/audit/conversation?name=me", "/v1/models", "/ready", "/metrics"]
     ),
 }
 
