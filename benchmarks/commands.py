@@ -46,9 +46,7 @@ ROUTES: dict[str, Any] = {
     "/v1/forget": {"conversation": "me", "dry_run": True},
     **dict.fromkeys(f"/v1/audit/{each}" for each in ("replies", "replies/1", "scores")),
     **dict.fromkeys(["/v1/audit/conversations", "/v1/audit/turns?conversation=me"]),
-    **dict.fromkeys(
-        ["/audit", "/audit/conversation?name=me", "/v1/models", "/ready", "/metrics"]
-    ),
+    **dict.fromkeys(["/audit", "/audit/conversation?name=me", "/v1/models", "/ready", "/metrics"]),
 }
 
 

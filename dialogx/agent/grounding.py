@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dialogx.core.cues import about_whom, asking_share, asks_advice, signals_change
+from dialogx.core.cues import about_whom, asks_advice, questions, signals_change
 from dialogx.core.turns import Hit
 from dialogx.core.words import words
 
@@ -44,7 +44,7 @@ def grounds(
     best = max(earlier, key=_score, default=None)
     personal = _PERSONAL if about_whom(message.excerpt) else 1
     bar = least * (_ADVICE if asks_advice(message.excerpt) else personal)
-    if best is None or best.score < bar or not asking_share(message.excerpt):
+    if best is None or best.score < bar or not questions(message.excerpt):
         return Grounds(frozenset([(best or message).position] * lookup))
     quoted = [hit for hit in earlier if hit.score >= max(bar, best.score - _RIVAL)]
     asked, answer, old = _by_stem(message), _by_stem(best), {}

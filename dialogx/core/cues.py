@@ -12,6 +12,12 @@ _QUESTION = re.compile(
     |(?:what|where|when|who|which|how|why|do\ you)\b[^.!]*$)""",
     re.IGNORECASE | re.VERBOSE,
 )
+# More of the latter: with no apostrophe either, or to be answered with yes or no.
+_HASTY_QUESTION = re.compile(
+    r"""^\s*(?:(?:what|where|when|who|how)s|(?:can|could)\ you\ (?:tell|remind)
+    |(?:do|does|did|am|is|are|was|were|has)\ (?:i|we|my|our)|have\ (?:i|we))\b[^.!]*$""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _FIRST_PERSON = re.compile(
     r"\b(?:i|my|mine|we|our|(?<!tell )(?<!give )(?<!show )(?:me|us))\b", re.IGNORECASE
 )
@@ -67,12 +73,13 @@ _NEXT_SENTENCE = re.compile(r"[.!?]\s+\w")
 
 
 def questions(text: str) -> list[str]:
-    return [each for each in _SENTENCE.findall(text) if _QUESTION.search(each)]
+    sentences = _SENTENCE.findall(text)
+    return [each for each in sentences if _QUESTION.search(each) or _HASTY_QUESTION.match(each)]
 
 
 def asking_share(text: str) -> float:
-    """The share of `text`, from 0 to 1, that stands in questions."""
-    return sum(map(len, questions(text))) / max(len(text), 1)
+    """The share of `text` that stands in plain questions. Logged scores depend on this rule."""
+    return sum(map(len, filter(_QUESTION.search, _SENTENCE.findall(text)))) / max(len(text), 1)
 
 
 def about_whom(text: str) -> int:

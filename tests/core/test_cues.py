@@ -1,6 +1,13 @@
 import pytest
 
-from dialogx.core.cues import about_whom, asking_share, others, recalls_a_reply, signals_change
+from dialogx.core.cues import (
+    about_whom,
+    asking_share,
+    others,
+    questions,
+    recalls_a_reply,
+    signals_change,
+)
 
 
 def test_asking_share():
@@ -24,6 +31,13 @@ def test_what_kind_of_sentence(text, asks, about, change):
         about,
         change,
     )
+
+
+def test_questions_typed_in_haste():
+    for text in "whats my cat called", "do i have a dog", "can you remind me where i live":
+        assert questions(f"Thanks. {text}") == [text]
+    for text in "Whatsapp is down", "have my seat", "Was I ever glad!", "do it now":
+        assert not questions(text)
 
 
 def test_whom_a_message_is_after():
