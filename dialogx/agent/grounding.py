@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dialogx.core.cues import about_whom, asks_advice, questions, signals_change
+from dialogx.core import cues
 from dialogx.core.turns import Hit
 from dialogx.core.words import words
 
@@ -42,9 +42,11 @@ def grounds(
     """
     *earlier, message = context
     best = max(earlier, key=_score, default=None)
-    personal = _PERSONAL if about_whom(message.excerpt) else 1
-    bar = least * (_ADVICE if asks_advice(message.excerpt) else personal)
-    if best is None or best.score < bar or not questions(message.excerpt):
+    personal = _PERSONAL if cues.about_whom(message.excerpt) else 1
+    bar = least * (_ADVICE if cues.asks_advice(message.excerpt) else personal)
+    if best and not cues.asking_share(message.excerpt):  # scored as a statement, for carrying on
+        bar += max(best.parts["recency"], 0)
+    if best is None or best.score < bar or not _asks_of_the_chat(message.excerpt):
         return Grounds(frozenset([(best or message).position] * lookup))
     quoted = [hit for hit in earlier if hit.score >= max(bar, best.score - _RIVAL)]
     asked, answer, old = _by_stem(message), _by_stem(best), {}
@@ -58,7 +60,7 @@ def grounds(
         )
     before = [hit for hit in quoted if hit.position < best.position and hit.role == best.role]
     lifted = best.parts["correction"] > 0
-    if before and (lifted or signals_change(best.excerpt) > 1):
+    if before and (lifted or cues.signals_change(best.excerpt) > 1):
         corrected = max(before, key=_score)
         old = _by_stem(corrected)
         if lifted:  # it stays in the prompt, as an ordinary turn
@@ -70,6 +72,12 @@ def grounds(
         shunned,
         _WRONG_OPENINGS if best.score >= least and best.role == "user" else (),
     )
+
+
+def _asks_of_the_chat(text: str) -> bool:
+    """Shown the user's cat as the answer to "What is your name?", a decoder takes it."""
+    asked = " ".join(cues.questions(text))
+    return bool(asked) and not cues.is_about_listener(asked)
 
 
 def _score(hit: Hit) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -16,11 +17,12 @@ WEIGHTS = Path(__file__).with_name("lookups.json")
 # Log-odds. From the first, a reply is checked, which seldom harms the answer to another question.
 # From the second, the decoder may answer from the chat alone, which would.
 POSSIBLE, SURE = -1.0, 2.5
+_NO_APOSTROPHE = re.compile(r"\b(what|where|when|who|how)s\b", re.IGNORECASE)
 
 
 def signs(message: str) -> set[str]:
     """The words and pairs of words in its questions, and what kind they are."""
-    asked = " ".join(questions(message))
+    asked = _NO_APOSTROPHE.sub(r"\1's", " ".join(questions(message)))
     words = all_words(asked)
     named = any(word[0].isupper() and word[1:2].islower() for word in asked.split()[1:])
     kinds = {"^": True, "NAME": named, "ME": about_whom(asked), "PAST": is_remembering(asked)}

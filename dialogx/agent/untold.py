@@ -25,6 +25,16 @@ _STRANGER = re.compile(
     r"\b(?:(?:class|work|team)mate|step(?:son|daughter)|lodger|couple|next door)s?\b", re.IGNORECASE
 )
 _OPENING = 4  # words
+_OWN_NAME = re.compile(
+    r"\bmy (?:first |last |full |sur)?name\b|\bam i called\b|\bwho (?:am i|i am)\b", re.IGNORECASE
+)
+# Where people say their own name: "I'm Ana", "Ana here", "Thanks, Ana", or "Ana." when asked.
+_INTRODUCTION = re.compile(
+    r"""(?:\b(?:my\ (?:\w+\ |sur)?|the\ |^)name|\bi(?:['’]?m|\ am|\ go\ by)|\bcalls?\ me|\bthis\ is
+    |\bit['’]?s)\b(?:\W+\w+){1,3}|\b\w+\ (?:\w+\ )?(?:here|speaking)\b
+    |(?:^|[,\n])\ ?\w+(?:[\ '’-]\w+){,2}[.!]?$""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def is_invented(reply: str, context: Sequence[Hit], settings: Settings) -> bool:
@@ -38,7 +48,10 @@ def is_invented(reply: str, context: Sequence[Hit], settings: Settings) -> bool:
         for hit in earlier
         if hit.score >= _FLOOR * settings.answer_score and not _is_anothers(hit.excerpt, asked)
     ]
-    sources += [message.excerpt.replace(asked, ""), settings.persona or ""]
+    sources.append(message.excerpt.replace(asked, ""))
+    if _OWN_NAME.search(asked):  # or else the cat's would do
+        sources = [found for text in sources for found in _INTRODUCTION.findall(text.strip())]
+    sources.append(settings.persona or "")
     known = {stem for text in sources for stem in stems(text)}
     given = set() if reply.lower().startswith("yes") else set(stems(asked))
     new = [stem for stem in stems(reply) if stem not in _EMPTY and stem not in given]

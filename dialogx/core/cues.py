@@ -53,6 +53,9 @@ _ASKS_WHEN = re.compile(
     r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:time|day|date|month|year)\b", re.IGNORECASE
 )
 _YOU = re.compile(r"\b(?:you|your|u|ur)\b", re.IGNORECASE)
+_LISTENERS = re.compile(
+    r"\b(?:your|ur|are you(?! able)|do you (?:like|love|live|own|have an?))\b", re.IGNORECASE
+)
 _POINTER = re.compile(r"\b(?:it|that|this|one|they|them|those|there|he|she)\b", re.IGNORECASE)
 _VALUE = re.compile(r"\d|(?<=[a-z] )[A-Z][a-z]|[\"“]")
 _REMEMBERING = re.compile(
@@ -131,6 +134,13 @@ def is_remembering(text: str) -> bool:
 def recalls_a_reply(text: str) -> bool:
     """It is about what the listener said: "Which book did you recommend?"."""
     return bool(_RECALLS_A_REPLY.search(text))
+
+
+def is_about_listener(text: str) -> bool:
+    """About them, and neither about the speaker nor about what was said."""
+    return bool(_LISTENERS.search(text)) and not (
+        about_whom(text) or is_remembering(text) or recalls_a_reply(text)
+    )
 
 
 def is_request(text: str) -> bool:

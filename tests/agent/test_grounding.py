@@ -4,9 +4,10 @@ from dialogx.agent.search import Rules
 from dialogx.core.settings import Settings
 
 
-def context(message, *scored):
+def context(message, *scored, recency=0):
+    parts = {"correction": 0, "recency": recency}
     return [
-        Hit(position=at, role="user", text=text, excerpt=text, score=score, parts={"correction": 0})
+        Hit(position=at, role="user", text=text, excerpt=text, score=score, parts=parts)
         for at, (text, score) in enumerate([*scored, (message, 0)], 1)
     ]
 
@@ -21,6 +22,17 @@ def test_a_statement_or_weak_evidence_leans_on_nothing():
     assert grounds(context("What causes thunder?", ("I saw rain boots", 6)), 7) == Grounds()
     assert grounds(context("How do I boil an egg?", ("I like eggs", 9)), 7) == Grounds()
     assert grounds(context("Hello?"), 7) == Grounds()
+
+
+def test_a_question_about_the_assistant_is_not_answered_from_the_users_turns():
+    assert grounds(context("What is your name?", ("My cat is Miso", 12)), 7) == Grounds()
+    for text in "What was your advice?", "What is my cat's name, in your view?":
+        assert grounds(context(text, ("My cat is Miso", 12)), 7).quoted == {1}
+
+
+def test_being_recent_does_not_make_a_turn_the_answer_to_a_hasty_question():
+    assert grounds(context("hows it going", ("I got boots", 9), recency=4), 7) == Grounds()
+    assert grounds(context("whats my cat called", ("It is Miso", 12), recency=4), 7).quoted == {1}
 
 
 def test_what_was_corrected_is_shunned():

@@ -34,6 +34,14 @@ def context(*texts, score=9):
         ("My friend's cat is Rex.", "What is my cat called?", "Your cat is Rex.", True),
         ("My friend's cat is Rex.", "What's my friend's cat called?", "You said Rex.", False),
         ("My sister gave me a kayak.", "What did I get?", "You got a kayak.", False),
+        (CAT, "What is my name?", "Your name is Miso.", True),
+        (CAT, "whats my cats name", "Your cat's name is Miso.", False),
+        ("I have a cat called Miso", "who am i", "You are Miso.", True),
+        ("My name is Ana Silva.", "What is my full name?", "Your name is Ana Silva.", False),
+        ("hi im ana and i need help", "whats my name", "Your name is Ana.", False),
+        ("Ana here, from the shop.", "What is my name?", "Your name is Ana.", False),
+        ("Ana Silva", "What is my surname?", "Your surname is Silva.", False),
+        ("The lid broke. Regards, Ana", "What is my name?", "Your name is Ana.", False),
         ("Hello", "My cat is Miso. What is my cat called?", "Your cat is Miso.", False),
     ],
 )
@@ -42,7 +50,7 @@ def test_a_claim_about_the_user_needs_a_source(turn, question, reply, invented):
 
 
 def test_the_persona_is_a_source_and_a_weak_turn_is_not():
-    weak = context("Ana rang.", "What's my name?", score=2)
+    weak = context("I am Ana.", "What's my name?", score=2)
     assert is_invented("Your name is Ana.", weak, Settings())
     assert not is_invented("Your name is Ana.", weak, Settings(persona="The user is Ana."))
 
