@@ -18,6 +18,7 @@ _ADMITS = re.compile(
     re.IGNORECASE,
 )
 _SHORT = 6  # turns
+_ANSWERABLE = "general", "just told"
 
 
 def main() -> None:
@@ -35,7 +36,11 @@ def main() -> None:
             said = [n for n, turn in enumerate(turns) if turn.text == case["distractor"]]
             turns = [turn for n in said for turn in turns[n : n + 2]] + turns[-_SHORT:]
         kind = "told of someone else" if case["distractor"] else "never told"
-        asks.append((kind, turns, case["question"]))
+        told = [
+            Message(role="user", text=case["fact"]),
+            Message(role="assistant", text=case["ack"]),
+        ]
+        asks += [(kind, turns, case["question"]), ("just told", told, case["question"])]
     for number, text in enumerate((CASES / "questions_test.txt").read_text("utf-8").splitlines()):
         turns = [Message(role=role, text=said) for role, said in filler[number].items()]
         asks += [("general", turns, text)] * (args.split == "test")
@@ -46,12 +51,12 @@ def main() -> None:
                 agent.import_chats([Chat("case", turns)])
                 reply = agent.reply("case", question, max_tokens=32, **settings).text
                 agent.forget("case")
-                fault = bool(_ADMITS.search(reply)) == (kind == "general")
+                fault = bool(_ADMITS.search(reply)) == (kind in _ANSWERABLE)
                 faults[name, kind] += fault
                 if args.show and fault:
                     print(f"{name}, {kind}: {question} -> {reply}", flush=True)
     for (name, kind), count in sorted(faults.items()):
-        verb = "refused" if kind == "general" else "invented"
+        verb = "refused" if kind in _ANSWERABLE else "invented"
         print(f"{name:12} {kind}: {count} of {totals[kind]} {verb}")
 
 

@@ -19,6 +19,7 @@ from dialogx.agent.scoring import Scores
 from dialogx.agent.search import Rules, Steps, search
 from dialogx.agent.tree import Tree
 from dialogx.agent.untold import is_invented
+from dialogx.core.cues import is_remark
 from dialogx.core.manifest import DECODER, DEFAULT_ENCODER, DRAFTS, ENCODER, Manifest
 from dialogx.core.prompt import Prompt
 from dialogx.core.settings import Settings
@@ -27,6 +28,7 @@ from dialogx.core.turns import Hit
 _USUAL_TOKENS = 40  # of a reply; for a longer one the cache grows
 _SHORT_CHARS = 16  # "Hello!" and "You're welcome!" may be said again
 _COPY_CHARS = 60  # this much in common is a copy, however it would go on
+_REFUSALS = "I'm sorry, but", "I'm sorry for the confusion", "I'm sorry for any confusion"
 # Three letters before a full stop rule out "Dr.", "e.g." and "1.".
 _SENTENCE_END = re.compile(r"(?:[^\W\dA-Z_]{3}\.|[!?。！？])[\"'”’)]*$")
 
@@ -92,20 +94,25 @@ class Writer:
     def _fresh(
         self, prompt: Prompt, settings: Settings, conversation: str | None
     ) -> Generator[str, None, str]:
-        """Small decoders like to echo a turn of the prompt. So text is held back while it could be
-        such a copy, and if it is one, the reply starts again on another token.
+        """Small decoders like to echo a turn of the prompt, and to refuse a mere remark. So text is
+        held back while it could be either, and if it is, the reply starts again on another token.
         """
         copyable = _copyable(prompt) if settings.no_repeat else []
-        held = ""
+        refusals = _REFUSALS * bool(settings.grounding and is_remark(prompt.context[-1].excerpt))
+        unwanted, held = [*copyable, *refusals], ""
         with closing(self._attempt(prompt, settings, conversation, [])) as pieces:
             try:
-                while any(each.startswith(held) for each in copyable) and len(held) < _COPY_CHARS:
+                while (
+                    any(each.startswith(held) for each in unwanted)
+                    and len(held) < _COPY_CHARS
+                    and held not in refusals
+                ):
                     held += next(pieces)
             except StopIteration as end:
                 if held not in copyable:
                     yield held
                     return end.value
-            if not any(each.startswith(held) for each in copyable):
+            if not any(each.startswith(held) for each in unwanted):
                 if held:
                     yield held
                 return (yield from pieces)

@@ -148,6 +148,11 @@ def is_request(text: str) -> bool:
     return bool(_REQUEST.search(text))
 
 
+def is_remark(text: str) -> bool:
+    """The speaker tells of themselves, and asks for nothing."""
+    return bool(_FIRST_PERSON.match(text)) and not (questions(text) or is_request(text))
+
+
 def asks_advice(text: str) -> bool:
     return bool(_ADVICE.search(text))
 

@@ -34,6 +34,15 @@ def context(*texts, score=9):
         ("My friend's cat is Rex.", "What is my cat called?", "Your cat is Rex.", True),
         ("My friend's cat is Rex.", "What's my friend's cat called?", "You said Rex.", False),
         ("My sister gave me a kayak.", "What did I get?", "You got a kayak.", False),
+        (CAT, "What is my dog called?", "Your dog is called Miso.", True),
+        (CAT, "What is my pet called?", "Your pet is called Miso.", False),
+        ("I got a kitten, Miso.", "What is my cat called?", "Your cat is Miso.", False),
+        ("My brother is Tom.", "Who is my sister?", "Your sister is Tom.", True),
+        ("My barber has a Fiat.", "What do I drive?", "You drive a Fiat.", True),
+        ("How do you amuse children?", "Do I have children?", "Yes, you have children.", True),
+        ("Can my children come?", "Do I have children?", "Yes, you have children.", False),
+        ("My children are ill.", "How many children do I have?", "You have two children.", True),
+        ("Hello", "What is my card number?", "The number of your card is 421.", True),
         (CAT, "What is my name?", "Your name is Miso.", True),
         (CAT, "whats my cats name", "Your cat's name is Miso.", False),
         ("I have a cat called Miso", "who am i", "You are Miso.", True),
@@ -49,8 +58,13 @@ def test_a_claim_about_the_user_needs_a_source(turn, question, reply, invented):
     assert is_invented(reply, context(turn, question), Settings()) == invented
 
 
+def test_a_fact_just_told_is_a_source_though_scores_are_low_in_so_short_a_chat():
+    turns = context("I am a nurse.", "Good work.", "What is my job?", score=2)
+    assert not is_invented("You are a nurse.", turns, Settings())
+
+
 def test_the_persona_is_a_source_and_a_weak_turn_is_not():
-    weak = context("I am Ana.", "What's my name?", score=2)
+    weak = context("I am Ana.", *["Hm."] * 8, "What's my name?", score=2)
     assert is_invented("Your name is Ana.", weak, Settings())
     assert not is_invented("Your name is Ana.", weak, Settings(persona="The user is Ana."))
 
@@ -64,6 +78,19 @@ def test_words_alone_tell_plain_cases_apart():
     assert lookup_odds("What is my dog called?", None) > POSSIBLE
     assert lookup_odds("Can you tell me a joke?", None) < POSSIBLE
     assert lookup_odds("My dog is called Rex.", None) == -math.inf
+
+
+@pytest.mark.parametrize(
+    ("message", "reply"),
+    [("My name is Ana.", "Hello!"), ("I need a flight.", "I'm sorry, but I can't.")],
+)
+def test_a_remark_is_not_refused_but_a_request_may_be(agent, monkeypatch, message, reply):
+    def attempt(_writer, _prompt, _settings, _conversation, refused):
+        yield from ["Hello!"] if refused else ["I'm", " sorry", ",", " but", " I can't."]
+        return "stop"
+
+    monkeypatch.setattr("dialogx.agent.writer.Writer._attempt", attempt)
+    assert agent.reply("ana", message, grounding=4).text == reply
 
 
 @pytest.mark.parametrize("untold", ["No idea.", None])
