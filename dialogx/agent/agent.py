@@ -122,8 +122,7 @@ class Agent:
         added = store_chats(self.database, one_import(map(check_chat, chats)))
         stored = [self._history.find(name) for name in added]
         with progress("Indexing", sum(each.turns for each in stored), "turn", show_progress) as bar:
-            for conversation in stored:
-                self._memories.index(conversation, bar.update)
+            self._memories.index(stored, bar.update)
         with progress("Tracking", len(added), "chat", show_progress and bool(self.tracker)) as bar:
             for name in added:
                 self.track(name)

@@ -1,7 +1,8 @@
 """The memories of recent conversations, brought up to date from the database before each use."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ import numpy as np
 from dialogx.agent.encoder import Encoded, Encoder
 from dialogx.agent.memory import Memory
 from dialogx.agent.relevance import Relevance
+from dialogx.core.turns import Turn
 from dialogx.core.words import passages
 from dialogx.db.caches import Caches
 from dialogx.db.conversations import Conversation
@@ -18,6 +20,8 @@ _PAGE = 256  # turns read, encoded and stored at a time
 _SAVE_STATE_EVERY = 64  # turns; fewer are quicker to replay than to save
 _MAX_PASSAGES = 25_000  # about 4 KB each; the conversation in use is kept whatever its size
 _MAX_CONVERSATIONS = 1_000
+
+Span = tuple[Conversation, int, int]  # its first and last positions
 
 
 @dataclass
@@ -53,9 +57,24 @@ class Memories:
         with self._lock:
             self._entries.pop(name, None)
 
-    def index(self, conversation: Conversation, advance: Callable[[int], object]) -> None:
-        """Store whatever vectors the conversation lacks, reporting each page of turns."""
-        self._sync(_Entry(), conversation, conversation.turns, advance)
+    def index(
+        self, conversations: Iterable[Conversation], advance: Callable[[int], object]
+    ) -> None:
+        """Store whatever vectors they lack, reporting each page of turns.
+
+        Short ones have no GRU state to save, and share pages so that every core has texts.
+        """
+        pages: defaultdict[int, list[Span]] = defaultdict(list)
+        total = 0
+        for each in conversations:
+            if each.turns >= _SAVE_STATE_EVERY:
+                self._sync(_Entry(), each, each.turns, advance)
+            else:
+                total += each.turns
+                pages[total // _PAGE].append((each, 1, each.turns))
+        for page in pages.values():
+            self._encoded(page)
+            advance(sum(last for _, _, last in page))
 
     def _sync(
         self,
@@ -83,19 +102,29 @@ class Memories:
         return memory
 
     def _load(self, memory: Memory, conversation: Conversation, first: int, last: int) -> None:
-        rows = self._caches.read(conversation.id, first, last)
-        encoded = {}
-        for turn, data in rows:
-            cached = Encoded.from_bytes(data, self._encoder.spec.size) if data else None
-            if cached and len(cached.codes) == len(passages(turn.text)):  # or it was edited in SQL
-                encoded[turn.position] = cached
-        if missing := {turn.position: turn for turn, _ in rows if turn.position not in encoded}:
-            fresh = dict(zip(missing, self._encoder.turns(list(missing.values())), strict=True))
-            self._caches.write(conversation, {at: each.to_bytes() for at, each in fresh.items()})
-            encoded |= fresh
-        if rows:
-            memory.extend([turn for turn, _ in rows], [encoded[turn.position] for turn, _ in rows])
+        if rows := self._encoded([(conversation, first, last)])[0]:
+            memory.extend([turn for turn, _ in rows], [encoded for _, encoded in rows])
         memory.covered = last
+
+    def _encoded(self, spans: Sequence[Span]) -> list[list[tuple[Turn, Encoded]]]:
+        """The turns of each span, with their vectors. Those that were missing are now stored."""
+        read = [
+            [(t, self._cached(t, data)) for t, data in self._caches.read(each.id, first, last)]
+            for each, first, last in spans
+        ]
+        missing = [turn for rows in read for turn, cached in rows if not cached]
+        fresh, found = iter(self._encoder.turns(missing)), []
+        for (conversation, _, _), rows in zip(spans, read, strict=True):
+            new = {turn.position: next(fresh) for turn, cached in rows if not cached}
+            if new:
+                self._caches.write(conversation, {at: each.to_bytes() for at, each in new.items()})
+            found.append([(turn, cached or new[turn.position]) for turn, cached in rows])
+        return found
+
+    def _cached(self, turn: Turn, data: bytes | None) -> Encoded | None:
+        """Nothing, if the turn was edited in SQL to another number of passages."""
+        cached = Encoded.from_bytes(data, self._encoder.spec.size) if data else None
+        return cached if cached and len(cached.codes) == len(passages(turn.text)) else None
 
     def _evict(self) -> None:
         with self._lock:

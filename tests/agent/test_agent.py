@@ -213,3 +213,14 @@ def test_bad_input_stores_nothing(agent, call, message):
     with pytest.raises(DialogxError, match=message):
         call(agent)
     assert list(Audit(agent.database).conversations()) == []
+
+
+def test_chats_imported_together_score_as_each_does_alone(agent):
+    def chat(name, n):
+        return Chat(name, [Message(role="user", text=f"cat {n} is {at}") for at in range(n)])
+
+    agent.import_chats(chat(f"all {n}", n) for n in range(1, 70, 4))
+    for n in 1, 29, 61, 65:
+        agent.import_chats([chat(f"one {n}", n)])
+        together, alone = (agent.recall(f"{how} {n}", "my cat") for how in ("all", "one"))
+        assert [(h.text, h.score) for h in together] == [(h.text, h.score) for h in alone]
