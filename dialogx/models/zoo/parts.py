@@ -95,9 +95,8 @@ class _Layer(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         split = self.qkv(x).reshape(x.shape[0], -1, *self._heads).permute(2, 0, 3, 1, 4)
-        seen = functional.scaled_dot_product_attention(
-            *split.unbind(), attn_mask=mask[:, None, None]
-        )
+        query, key, value = split.unbind()
+        seen = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
         x = self.first(x + self.dropout(self.mix(seen.transpose(1, 2).flatten(2))))
         return self.second(x + self.dropout(self.feed(x)))
 
