@@ -62,8 +62,12 @@ pytest-beside-rasa:
 	@.venv/bin/python $(INSTALL) --editable '.[export]'
 	@touch $@
 
-.venv/.test: .venv/.chat
-	.venv/bin/python $(INSTALL) --editable '.[export,eval,postgres,ray,dev]'
+# uv resolves these, and Rasa's pins, in seconds; pip takes minutes.
+.venv/bin/uv: | .venv/.chat
+	.venv/bin/python $(INSTALL) uv
+
+.venv/.test: .venv/.chat | .venv/bin/uv
+	.venv/bin/uv pip install --quiet --python .venv --constraint constraints.txt --editable '.[export,eval,postgres,ray,dev]'
 	@touch $@
 
 # llama.cpp is compiled for this machine. onnxruntime-genai asks for the wheel that clashes with ours.
@@ -72,9 +76,7 @@ pytest-beside-rasa:
 	.venv/bin/python $(INSTALL) --no-deps onnxruntime-genai
 	@touch $@
 
-# uv resolves Rasa's pins in seconds; pip takes minutes.
-.venv-rasa/.rasa: .venv/.chat
-	.venv/bin/python $(INSTALL) uv
+.venv-rasa/.rasa: .venv/.chat | .venv/bin/uv
 	python=$$(scripts/find-python 3.10) && "$$python" -m venv .venv-rasa
 	.venv/bin/uv pip install --quiet --python .venv-rasa --editable '.[rasa,postgres]' pytest hypothesis
 	@touch $@

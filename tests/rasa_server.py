@@ -12,7 +12,6 @@ from dialogx.core.rasa_names import NLG, TRACKER_STORE
 from tests.servers import Process, free_port
 
 EXAMPLE = Path(__file__).parents[1] / "examples/assistant"
-KEYWORDS = "pipeline: [{name: KeywordIntentClassifier}, {name: FallbackClassifier}]"
 RASA = [sys.executable, "-m", "rasa"]
 os.environ |= {"RASA_TELEMETRY_ENABLED": "false", "SQLALCHEMY_SILENCE_UBER_WARNING": "1"}
 
@@ -32,7 +31,11 @@ def train_example(folder, config=EXAMPLE / "config.yml"):
 
 def without_networks(folder):
     """The example's configuration, but quick to train and load: it has no TensorFlow graph."""
-    config = yaml.safe_load((EXAMPLE / "config.yml").read_text()) | yaml.safe_load(KEYWORDS)
+    config = yaml.safe_load((EXAMPLE / "config.yml").read_text())
+    config["pipeline"] = [
+        {"name": "LogisticRegressionClassifier"} if each["name"] == "DIETClassifier" else each
+        for each in config["pipeline"]
+    ]
     config["policies"] = [each for each in config["policies"] if each["name"] != "TEDPolicy"]
     (folder / "config.yml").write_text(yaml.safe_dump(config))
     return folder / "config.yml"

@@ -6,7 +6,7 @@ import rasa.cli
 import yaml
 
 from dialogx.project.plan import DEFAULT_POLICIES
-from tests.rasa_server import KEYWORDS, Rasa
+from tests.rasa_server import Rasa
 from tests.rasa_server import rasa as run_rasa
 
 RASA_FOLDER = Path(rasa.cli.__file__).parents[1]
@@ -16,6 +16,8 @@ OWN_FALLBACK = """
   - intent: nlu_fallback
   - action: utter_did_that_help
 """
+
+KEYWORDS = "pipeline: [{name: KeywordIntentClassifier}, {name: FallbackClassifier}]"
 
 
 def test_our_copy_of_the_default_policies_is_rasas():

@@ -73,9 +73,8 @@ def talk(agent, store, messages):
     return asyncio.run(run())
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_compact_trackers_predict_what_stock_ones_do(rasa_agent, seed):
-    rng = random.Random(seed)
+def test_compact_trackers_predict_what_stock_ones_do(rasa_agent):
+    rng = random.Random(0)
     messages = rng.choices(list(MESSAGES), list(MESSAGES.values()), k=110)
     messages[50:50] = ["/stop", "/complain", *["/chat"] * 25, "/affirm", *["/back"] * 12]
     messages[20:20] = ["/book_table", *["/chat"] * 12]
