@@ -22,23 +22,11 @@ def rasa(*arguments, cwd):
     return done.stdout + done.stderr
 
 
-def train_example(folder, config=EXAMPLE / "config.yml"):
+def train_example(folder):
     """Outside the project, so that nothing is left in it."""
-    given = ["-c", config, "-d", EXAMPLE / "domain.yml", "--data", EXAMPLE / "data"]
+    given = ["-c", EXAMPLE / "config.yml", "-d", EXAMPLE / "domain.yml", "--data", EXAMPLE / "data"]
     rasa("train", *given, "--fixed-model-name", "example", cwd=folder)
     return folder / "models/example.tar.gz"
-
-
-def without_networks(folder):
-    """The example's configuration, but quick to train and load: it has no TensorFlow graph."""
-    config = yaml.safe_load((EXAMPLE / "config.yml").read_text())
-    config["pipeline"] = [
-        {"name": "LogisticRegressionClassifier"} if each["name"] == "DIETClassifier" else each
-        for each in config["pipeline"]
-    ]
-    config["policies"] = [each for each in config["policies"] if each["name"] != "TEDPolicy"]
-    (folder / "config.yml").write_text(yaml.safe_dump(config))
-    return folder / "config.yml"
 
 
 def endpoints(folder, bundle, db=None, nlg=None, **store):

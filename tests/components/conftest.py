@@ -4,7 +4,7 @@ import pytest
 
 from dialogx.db.audit import Audit
 from dialogx.db.database import Database
-from tests.rasa_server import train_example, without_networks
+from tests.rasa_server import train_example
 
 
 @pytest.fixture(scope="session")
@@ -12,12 +12,6 @@ def example(bundles):
     folder = bundles / "rasa"
     folder.mkdir(exist_ok=True)
     return next(folder.glob("models/*.tar.gz"), None) or train_example(folder)
-
-
-@pytest.fixture(scope="session")
-def light(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("light")
-    return train_example(folder, without_networks(folder))
 
 
 @pytest.fixture(scope="session")

@@ -16,15 +16,15 @@ from tests.servers import Dialogx, Postgres, free_port, redis, wait_until
 FALLBACK = "Sorry, I can't answer that right now."
 
 
-def test_recall_outlives_a_server_whose_own_store_was_memory(tmp_path, light, default_bundle):
+def test_recall_outlives_a_server_whose_own_store_was_memory(tmp_path, example, default_bundle):
     given = endpoints(tmp_path, default_bundle, store=None)
-    with Rasa(tmp_path, light, given) as bot:
+    with Rasa(tmp_path, example, given) as bot:
         bot.ready().say("ana", "My cat is called Miso.")
-    with Rasa(tmp_path, light, given) as bot:
+    with Rasa(tmp_path, example, given) as bot:
         assert "Miso" in bot.ready().say("ana", "What is my cat called?")[0]
 
 
-def test_two_workers_on_redis_and_postgresql(tmp_path, light, tiny, postgres, stored):
+def test_two_workers_on_redis_and_postgresql(tmp_path, example, tiny, postgres, stored):
     port, db = free_port(), postgres.new_database()
     sql = {"type": "SQL", "url": postgres.new_database()}
     given = endpoints(tmp_path, tiny / "llama", db, store=sql, compact=True)
@@ -37,7 +37,7 @@ def test_two_workers_on_redis_and_postgresql(tmp_path, light, tiny, postgres, st
                 said += [text, " ".join(" ".join(bot.say(sender, text)).split())]
         return said
 
-    with redis(port), Rasa(tmp_path, light, given, SANIC_WORKERS=2) as bot:
+    with redis(port), Rasa(tmp_path, example, given, SANIC_WORKERS=2) as bot:
         bot.ready(workers=2)
         senders = [f"user{n}" for n in range(4)]
         for sender, said in zip(senders, ThreadPoolExecutor(4).map(talk, senders), strict=True):
@@ -48,10 +48,10 @@ def test_two_workers_on_redis_and_postgresql(tmp_path, light, tiny, postgres, st
             assert {each for each in senders if each in prompt} == {sender}
 
 
-def test_a_database_failure_sends_the_fallback_and_loses_no_turn(tmp_path, light, tiny, stored):
+def test_a_database_failure_sends_the_fallback_and_loses_no_turn(tmp_path, example, tiny, stored):
     with Postgres() as postgres:
         db = postgres.new_database()
-        with Rasa(tmp_path, light, endpoints(tmp_path, tiny / "llama", db)) as bot:
+        with Rasa(tmp_path, example, endpoints(tmp_path, tiny / "llama", db)) as bot:
             bot.ready().say("ana", "/ask_hours")
             postgres.stop()
             assert bot.say("ana", "/chat") == [FALLBACK]
@@ -99,11 +99,11 @@ class OwnNlg(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps({"text": f"own {asked['response']}"}).encode())
 
 
-def test_other_responses_go_to_the_projects_nlg_server(tmp_path, light, tiny):
+def test_other_responses_go_to_the_projects_nlg_server(tmp_path, example, tiny):
     with HTTPServer(("127.0.0.1", 0), OwnNlg) as own:
         threading.Thread(target=own.serve_forever, daemon=True).start()
         nlg = {"nlg": {"url": f"http://127.0.0.1:{own.server_port}/nlg"}}
-        with Rasa(tmp_path, light, endpoints(tmp_path, tiny / "llama", nlg=nlg)) as bot:
+        with Rasa(tmp_path, example, endpoints(tmp_path, tiny / "llama", nlg=nlg)) as bot:
             assert bot.ready().say("ana", "/greet") == ["own utter_greet"]
             assert bot.say("ana", "/chat")[0] not in ("own utter_dialogx", FALLBACK)
         own.shutdown()
@@ -116,10 +116,10 @@ def test_other_responses_go_to_the_projects_nlg_server(tmp_path, light, tiny):
         (lambda e: e.pop("nlg"), "Run `dialogx init`"),
     ],
 )
-def test_a_wrong_configuration_stops_the_server(tmp_path, light, tiny, change, fix):
+def test_a_wrong_configuration_stops_the_server(tmp_path, example, tiny, change, fix):
     given = endpoints(tmp_path, tiny / "llama")
     change(given)
-    with Rasa(tmp_path, light, given) as bot:
+    with Rasa(tmp_path, example, given) as bot:
         assert bot.process.wait(120) != 0
         assert fix in bot.log
         assert "Traceback" not in bot.log
