@@ -4,11 +4,11 @@ export SQLALCHEMY_SILENCE_UBER_WARNING ?= 1
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 # These need no torch, so they run a second time on Rasa's older SQLAlchemy, numpy and onnxruntime.
-ALSO_BESIDE_RASA = tests/core tests/db tests/agent tests/corpora tests/stored tests/cli/test_audit.py tests/project
-# The longest test is a job of its own, so that both cores finish together.
+ALSO_BESIDE_RASA = $(addprefix beside-rasa/,db agent corpora project core stored cli/test_audit.py)
+# Each of those is a job of its own, and so is the longest test, so that both cores finish together.
 STOCK_RASA = tests/components/test_stock_project.py
 
-.PHONY: chat rasa-demo benchmark test lint tiny-bundles default-bundle pytest pytest-rasa pytest-stock-rasa pytest-beside-rasa
+.PHONY: chat rasa-demo benchmark test lint tiny-bundles default-bundle pytest pytest-rasa pytest-stock-rasa $(ALSO_BESIDE_RASA)
 
 chat: .venv/.chat
 	@.venv/bin/dialogx export --if-missing
@@ -34,7 +34,7 @@ test: .venv/.test .venv-rasa/.rasa
 	set -e; export DIALOGX_TEST_BUNDLES=$$(mktemp -d); trap 'rm -rf "$$DIALOGX_TEST_BUNDLES"' EXIT; \
 	export DIALOGX_CACHE=$$DIALOGX_TEST_BUNDLES/cache OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1; \
 	$(MAKE) --no-print-directory --jobs=2 default-bundle lint tiny-bundles; \
-	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-stock-rasa pytest-beside-rasa
+	$(MAKE) --no-print-directory --keep-going --jobs=2 pytest-rasa pytest pytest-stock-rasa $(ALSO_BESIDE_RASA)
 
 tiny-bundles:
 	.venv/bin/python -m tests.tiny "$$DIALOGX_TEST_BUNDLES" >/dev/null
@@ -51,8 +51,8 @@ pytest-rasa:
 pytest-stock-rasa:
 	.venv-rasa/bin/pytest --disable-warnings $(STOCK_RASA)
 
-pytest-beside-rasa:
-	.venv-rasa/bin/pytest --disable-warnings $(ALSO_BESIDE_RASA)
+$(ALSO_BESIDE_RASA): beside-rasa/%:
+	.venv-rasa/bin/pytest --disable-warnings tests/$*
 
 .venv/bin/python:
 	python=$$(scripts/find-python 3.11 3.12 3.13 3.10) && "$$python" -m venv .venv
